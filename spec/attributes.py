@@ -1,0 +1,99 @@
+"""The kinds of attribute that an op can have."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import TypeAlias
+
+import numpy as np
+
+from opgauge.spec.errors import InvalidInput, Unsupported
+from opgauge.spec.formats import FLOAT32
+
+
+@dataclass(frozen=True)
+class Float:
+    """A number, stored as float32 as ONNX stores it."""
+
+    name: str
+    default: float
+    minimum: float = -FLOAT32.max
+
+    def parse(self, value: object, rank: int) -> float:
+        if isinstance(value, bool) or not isinstance(value, Real):
+            raise InvalidInput(f"expected a number, got {value!r}")
+        if value < self.minimum or not value <= FLOAT32.max:
+            raise InvalidInput(f"expected a finite float32 from {self.minimum:g} up, got {value}")
+        return float(np.float32(float(value)))
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One of a few values, of which the first is the default."""
+
+    name: str
+    values: tuple[str, ...] | tuple[int, ...]
+
+    @property
+    def default(self) -> str | int:
+        return self.values[0]
+
+    def parse(self, value: object, rank: int) -> str | int:
+        if isinstance(self.default, int):
+            value = _integer(value)
+        elif not isinstance(value, str):
+            raise InvalidInput(f"expected a string, got {value!r}")
+        if value not in self.values:
+            supported = ", ".join(map(repr, self.values))
+            raise Unsupported(f"{self.name} = {value!r} is not supported, only {supported}")
+        return value
+
+
+@dataclass(frozen=True)
+class FirstAxis:
+    """The op reduces this axis of its first input and every later one."""
+
+    name: str
+    default: int
+
+    def parse(self, value: object, rank: int) -> int:
+        return _axis(value, rank)
+
+    def reduced(self, value: int, rank: int) -> tuple[int, ...]:
+        return tuple(range(value % rank, rank))
+
+
+@dataclass(frozen=True)
+class Axes:
+    """The op reduces these axes of its first input. An empty list means all of them."""
+
+    name: str
+    default: tuple[int, ...]
+
+    def parse(self, value: object, rank: int) -> tuple[int, ...]:
+        if not isinstance(value, list | tuple | np.ndarray):
+            raise InvalidInput(f"expected a list of axes, got {value!r}")
+        axes = tuple(_axis(each, rank) for each in value)
+        if len({axis % rank for axis in axes}) < len(axes):
+            raise InvalidInput(f"{list(axes)} names an axis twice")
+        return axes
+
+    def reduced(self, value: tuple[int, ...], rank: int) -> tuple[int, ...]:
+        return tuple(sorted(axis % rank for axis in value) or range(rank))
+
+
+Attribute: TypeAlias = Float | Choice | FirstAxis | Axes
+
+
+def _integer(value: object) -> int:
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise InvalidInput(f"expected an integer, got {value!r}")
+    return int(value)
+
+
+def _axis(value: object, rank: int) -> int:
+    axis = _integer(value)
+    if not -rank <= axis < rank:
+        raise InvalidInput(f"axis {axis} is out of range for rank {rank}")
+    return axis

@@ -1,0 +1,173 @@
+"""The ways in which a fixture describes a tensor's contents.
+
+Each computes in float64, one stretch of flat indices at a time, and is rounded once on the
+way into the tensor.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+from pydantic import BeforeValidator, Discriminator, Field, FiniteFloat, Tag
+
+from opgauge.spec.blocks import in_parallel
+from opgauge.spec.formats import Array
+from opgauge.spec.model import Model
+
+STRETCH = 1 << 16
+"""Part of the format: random values are drawn afresh for each stretch of this many."""
+
+
+class Source(Protocol):
+    def stretch(self, start: int, stop: int, count: int) -> Array:
+        """Elements `start` to `stop` of a tensor of `count`."""
+
+
+def fill(tensor: Array, source: Source) -> None:
+    flat = tensor.reshape(-1)
+
+    def fill_stretch(start: int) -> None:
+        stop = min(start + STRETCH, flat.size)
+        flat[start:stop] = source.stretch(start, stop, flat.size)
+
+    in_parallel(fill_stretch, range(0, flat.size, STRETCH))
+
+
+def _spelt_number(value: Any) -> Any:
+    """JSON has no NaN, infinity or 64-bit integer, so files spell them as strings."""
+    if isinstance(value, str):
+        if value in ("NaN", "Infinity", "-Infinity") or value.removeprefix("-").isdecimal():
+            return float(value)
+        raise ValueError(f'expected a number, "NaN", "Infinity" or "-Infinity", got {value!r:.60}')
+    return float(value) if isinstance(value, bool) else value
+
+
+Number: TypeAlias = Annotated[
+    float, BeforeValidator(_spelt_number, json_schema_input_type=float | str | bool)
+]
+
+
+class Reference(Model):
+    ref: str = Field(alias="$ref")
+
+
+class Listed(Model):
+    """`values` lists every element; `cycle` repeats its list over the flat index."""
+
+    kind: Literal["values", "cycle"]
+    values: Annotated[
+        Annotated[list[Number], Tag("<list>")] | Annotated[Reference, Tag("<reference>")],
+        Discriminator(lambda given: "<reference>" if isinstance(given, dict) else "<list>"),
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class Cycle:
+    """The source behind `Listed`, once any reference has been followed."""
+
+    values: Array
+
+    def stretch(self, start: int, stop: int, count: int) -> Array:
+        return self._repeated[start % self.values.size :][: stop - start]
+
+    @cached_property
+    def _repeated(self) -> Array:
+        return np.tile(self.values, STRETCH // self.values.size + 2)
+
+
+class Constant(Model):
+    kind: Literal["constant"]
+    value: Number
+
+    def stretch(self, start: int, stop: int, count: int) -> Array:
+        return np.full(stop - start, self.value)
+
+
+class NegativeInfinity(Model):
+    kind: Literal["negativeInfinity"]
+
+    def stretch(self, start: int, stop: int, count: int) -> Array:
+        return np.full(stop - start, -np.inf)
+
+
+class Linspace(Model):
+    """Even steps that include both ends."""
+
+    kind: Literal["linspace"]
+    start: FiniteFloat
+    end: FiniteFloat
+
+    def stretch(self, start: int, stop: int, count: int) -> Array:
+        values = np.arange(start, stop, dtype=np.float64)
+        values *= (self.end - self.start) / max(1, count - 1)
+        values += self.start
+        if stop == count > 1:
+            values[-1] = self.end
+        return values
+
+
+class FillFloat32(Model):
+    """offset + scale * (sin(i * sinStep) + cos(i * cosStep))"""
+
+    kind: Literal["fillFloat32"]
+    sin_step: FiniteFloat
+    cos_step: FiniteFloat
+    scale: FiniteFloat = 1.0
+    offset: FiniteFloat = 0.0
+
+    def stretch(self, start: int, stop: int, count: int) -> Array:
+        index = np.arange(start, stop, dtype=np.float64)
+        waves: Array = np.sin(index * self.sin_step) + np.cos(index * self.cos_step)
+        return self.offset + self.scale * waves
+
+
+class UnknownGenerator(Model):
+    """A generator whose formula is not known here. Its case is inapplicable."""
+
+    kind: str
+
+
+_TAGS = {
+    "values": "<listed>",
+    "cycle": "<listed>",
+    "constant": "<constant>",
+    "negativeInfinity": "<negativeInfinity>",
+    "linspace": "<linspace>",
+    "fillFloat32": "<fillFloat32>",
+}
+KINDS = tuple(_TAGS)
+
+
+def _tag(given: Any) -> str:
+    kind = given.get("kind") if isinstance(given, dict) else None
+    return _TAGS.get(str(kind), "<unknown>")
+
+
+Generator: TypeAlias = Annotated[
+    Annotated[Listed, Tag("<listed>")]
+    | Annotated[Constant, Tag("<constant>")]
+    | Annotated[NegativeInfinity, Tag("<negativeInfinity>")]
+    | Annotated[Linspace, Tag("<linspace>")]
+    | Annotated[FillFloat32, Tag("<fillFloat32>")]
+    | Annotated[UnknownGenerator, Tag("<unknown>")],
+    Discriminator(_tag),
+]
+
+
+@dataclass(frozen=True)
+class Random:
+    """offset + scale * N(0, 1), or offset + scale * U(-1, 1)."""
+
+    dist: Literal["normal", "uniform"]
+    seed: int
+    scale: float = 1.0
+    offset: float = 0.0
+
+    def stretch(self, start: int, stop: int, count: int) -> Array:
+        # NumPy promises never to change PCG64 or RandomState. Its Generator may change.
+        stream = np.random.RandomState(np.random.PCG64([self.seed, start // STRETCH]))
+        size = stop - start
+        normal = self.dist == "normal"
+        draws = stream.standard_normal(size) if normal else stream.uniform(-1, 1, size)
+        return self.offset + self.scale * draws

@@ -1,0 +1,112 @@
+"""Finding fixture files and reading their cases."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from opgauge.spec.case import Case, UnsupportedCase, resolve
+from opgauge.spec.errors import InvalidInput, Unsupported, located, unknown
+from opgauge.spec.fixture import CaseSpec, FixtureFile
+from opgauge.spec.model import field_path, first_problem, unknown_keys
+from opgauge.spec.ops import OPS, lookup
+from opgauge.spec.signature import Signature
+
+_OP_ID = re.compile(r"(ai|com)(\.[a-z]+)+\.[A-Z]\w*")
+
+
+@dataclass
+class Loaded:
+    cases: list[Case | UnsupportedCase] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def load(paths: Sequence[Path], op: Signature | None = None) -> Loaded:
+    """Read fixture files, and the `test.json` files under folders.
+
+    `op` selects among files whose op is known, and names the op of the others.
+    """
+    loaded = Loaded()
+    for path in dict.fromkeys(_files(paths)):
+        with located(str(path)):
+            fixture = parse(read_json(path))
+            # For a file that was asked for by name, `op` outranks the name of its folder.
+            named = fixture.op or (None if op and path in paths else _op_of_folder(path))
+            if op and named and lookup(named) is not op:
+                continue
+            if not (op_name := op.id if op else named):
+                raise InvalidInput('no op is named: add an "op" key, or pass --op')
+            loaded.cases += [_case(spec, op_name, fixture, path) for spec in fixture.cases]
+        if keys := sorted(set(unknown_keys(fixture))):
+            loaded.warnings.append(f"{path}: unknown keys have no effect: {', '.join(keys)}")
+    return loaded
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes(), object_pairs_hook=_without_duplicates)
+    except OSError as error:
+        raise InvalidInput(error.strerror) from None
+    except json.JSONDecodeError as error:
+        where = f"line {error.lineno}, column {error.colno}"
+        raise InvalidInput(f"invalid JSON at {where}: {error.msg}") from None
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"invalid JSON: {error}") from None
+
+
+def parse(document: Any) -> FixtureFile:
+    try:
+        fixture = FixtureFile.model_validate(document)
+    except ValidationError as error:
+        keys, problem = first_problem(error)
+        places = [field_path(keys)]
+        match keys:
+            case ["cases", int(index), *rest] if isinstance(document["cases"][index], dict):
+                name = document["cases"][index].get("name")
+                places = [f"case {name!r}" if name else f"cases[{index}]", field_path(rest)]
+        raise InvalidInput(": ".join([*filter(None, places), problem])) from None
+    for name, count in Counter(case.name for case in fixture.cases).items():
+        if count > 1:
+            raise InvalidInput(f"case {name!r}: name: duplicate, used by {count} cases")
+    return fixture
+
+
+def _files(paths: Sequence[Path]) -> Iterator[Path]:
+    for path in paths:
+        found = sorted(path.rglob("test.json")) if path.is_dir() else [path]
+        if not found:
+            raise InvalidInput(f"{path}: there is no test.json under this folder")
+        yield from found
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    merged = dict(pairs)
+    if len(merged) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key!r} appears twice in one object")
+    return merged
+
+
+def _op_of_folder(path: Path) -> str | None:
+    folders = (folder.name for folder in path.resolve().parents)
+    return next((name for name in folders if lookup(name) or _OP_ID.fullmatch(name)), None)
+
+
+def _case(spec: CaseSpec, op_name: str, file: FixtureFile, path: Path) -> Case | UnsupportedCase:
+    op = lookup(op_name)
+    if op is None:
+        if not _OP_ID.fullmatch(op_name):
+            raise InvalidInput(
+                f"op: {unknown('op', op_name, [each.name for each in OPS.values()])}"
+            )
+        return UnsupportedCase(spec.name, op_name, f"the op {op_name} is not defined", path)
+    try:
+        with located(f"case {spec.name!r}"):
+            return resolve(spec, op, file.fixture_arrays, path)
+    except Unsupported as reason:
+        return UnsupportedCase(spec.name, op.id, str(reason), path)

@@ -1,0 +1,58 @@
+"""The base of every model that is read from a user's file, and its error messages."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+
+from opgauge.spec.errors import near_miss, unknown
+
+
+class Model(BaseModel):
+    """Keeps unknown keys, except those that look like a misspelling of a known one."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel, extra="allow", frozen=True, strict=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _reject_misspellings(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            closed = cls.model_config.get("extra") == "forbid"
+            for key in data:
+                if key not in known and (closed or near_miss(key, known)):
+                    raise ValueError(unknown("key", key, known))
+        return data
+
+
+def unknown_keys(value: object) -> Iterator[str]:
+    """The keys that were kept but not understood, anywhere inside `value`."""
+    if isinstance(value, Model):
+        yield from value.model_extra or ()
+        value = list(vars(value).values())
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for each in value:
+            if not isinstance(each, float):
+                yield from unknown_keys(each)
+
+
+def first_problem(error: ValidationError) -> tuple[list[str | int], str]:
+    """Where validation first failed, as keys into the file, and why."""
+    problem = error.errors()[0]
+    # Union members are tagged "<name>" so that they can be told from keys.
+    keys = [key for key in problem["loc"] if not str(key).startswith("<")]
+    if problem["type"] == "value_error":
+        return keys, str(problem["ctx"]["error"])
+    if problem["type"] == "missing":
+        return keys, "is required"
+    expected = problem["msg"].replace("Input should be", "expected").split(" or instance of")[0]
+    return keys, f"{expected}, got {problem['input']!r:.60}"
+
+
+def field_path(keys: Sequence[str | int]) -> str:
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip(".")

@@ -1,0 +1,120 @@
+"""Declarative shape rules. Each can check a tensor, infer one and describe itself."""
+
+import math
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from opgauge.spec.errors import InvalidInput
+from opgauge.spec.formats import Shape
+
+
+@dataclass
+class Scope:
+    """What the tensors seen so far have fixed."""
+
+    shapes: dict[str, Shape]
+    dims: dict[str, int] = field(default_factory=dict)
+    leading: Shape | None = None
+    axes: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Dims:
+    """A pattern such as `... G*C`: any leading axes, then one term for each other axis.
+
+    A term is a product of integers and names. `...` and each name mean the same
+    throughout a signature.
+    """
+
+    pattern: str
+
+    @property
+    def open(self) -> bool:
+        return self.pattern.startswith("...")
+
+    @property
+    def terms(self) -> list[list[str]]:
+        return [term.split("*") for term in self.pattern.removeprefix("...").split()]
+
+    def check(self, shape: Shape, scope: Scope) -> None:
+        known = self._known(scope)
+        if not self._bind(shape, scope):
+            raise InvalidInput(f"{list(shape)} does not fit {self}{known}")
+
+    def infer(self, scope: Scope) -> Shape:
+        leading = (scope.leading or ()) if self.open else ()
+        return leading + tuple(_product(term, scope) for term in self.terms)
+
+    def _bind(self, shape: Shape, scope: Scope) -> bool:
+        spare = len(shape) - len(self.terms)
+        if spare < 0 or (spare and not self.open):
+            return False
+        if self.open and scope.leading is None:
+            scope.leading = shape[:spare]
+        for term, extent in zip(self.terms, shape[spare:], strict=True):
+            for name in term:
+                if not name.isdigit() and name not in scope.dims:
+                    scope.dims[name] = 1
+                    scope.dims[name] = extent // max(1, _product(term, scope))
+        return self.infer(scope) == shape
+
+    def _known(self, scope: Scope) -> str:
+        names = dict.fromkeys(name for term in self.terms for name in term if name in scope.dims)
+        facts = [f"{name} = {scope.dims[name]}" for name in names]
+        if self.open and scope.leading is not None:
+            facts.insert(0, f"... = {list(scope.leading)}")
+        return f" with {', '.join(facts)}" if facts else ""
+
+    def __str__(self) -> str:
+        return f"({', '.join(self.pattern.split())})"
+
+
+@dataclass(frozen=True)
+class Elements:
+    """Any shape at all. Its element count defines the dimension `name`."""
+
+    name: str
+
+    def check(self, shape: Shape, scope: Scope) -> None:
+        scope.dims[self.name] = math.prod(shape)
+
+    def __str__(self) -> str:
+        return f"any shape of {self.name} elements"
+
+
+@dataclass(frozen=True)
+class BroadcastsTo:
+    """A shape that stretches to another tensor's, aligned on the right."""
+
+    tensor: str
+
+    def check(self, shape: Shape, scope: Scope) -> None:
+        target = scope.shapes[self.tensor]
+        pairs = zip(reversed(shape), reversed(target), strict=False)
+        if len(shape) > len(target) or any(mine not in (1, theirs) for mine, theirs in pairs):
+            raise InvalidInput(f"{list(shape)} does not broadcast to {self.tensor} {list(target)}")
+
+    def __str__(self) -> str:
+        return f"broadcasts to {self.tensor}"
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """Another tensor's shape, with 1 on the axes that the op reduces."""
+
+    tensor: str
+
+    def infer(self, scope: Scope) -> Shape:
+        shape = scope.shapes[self.tensor]
+        return tuple(1 if axis in scope.axes else extent for axis, extent in enumerate(shape))
+
+    def __str__(self) -> str:
+        return f"{self.tensor} with 1 on the reduced axes"
+
+
+InputRule: TypeAlias = Dims | Elements | BroadcastsTo
+OutputRule: TypeAlias = Dims | Reduced
+
+
+def _product(term: list[str], scope: Scope) -> int:
+    return math.prod(int(factor) if factor.isdigit() else scope.dims[factor] for factor in term)

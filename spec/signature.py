@@ -1,0 +1,212 @@
+"""An op's signature, and the fully checked call that results from applying it."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Generic, Literal, TypeVar
+
+import numpy as np
+
+from opgauge.spec.attributes import Attribute, Axes, FirstAxis
+from opgauge.spec.errors import InvalidInput, Unsupported, located, near_miss, unknown
+from opgauge.spec.formats import FORMATS, Array, Shape
+from opgauge.spec.shapes import Elements, InputRule, OutputRule, Scope
+
+MAX_RANK = 8
+
+Rule = TypeVar("Rule", InputRule, OutputRule)
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class TensorType:
+    dtype: str
+    shape: Shape
+
+    @classmethod
+    def of(cls, array: Array) -> "TensorType":
+        return cls(array.dtype.name, array.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * np.dtype(self.dtype).itemsize
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}"
+
+
+@dataclass(frozen=True)
+class Tensor(Generic[Rule]):
+    """An input or output. Its dtype is the op's T unless `dtype` fixes another."""
+
+    name: str
+    shape: Rule
+    role: Literal["data", "scale", "bias", "gate", "statistic"] = "data"
+    _: KW_ONLY
+    optional: bool = False
+    dtype: str | None = None
+    also: tuple[str, ...] = ()
+
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        """The schema's name, its forms in fixture files (`X`, `x`, `xT`), and any others."""
+        lowered = self.name[0].lower() + self.name[1:]
+        return tuple(dict.fromkeys((self.name, lowered, f"{lowered}T", *self.also)))
+
+
+@dataclass(frozen=True)
+class Call:
+    """One use of an op: everything but the tensors' contents, under the schema's names."""
+
+    op: "Signature"
+    inputs: dict[str, TensorType]
+    outputs: dict[str, TensorType]
+    attrs: dict[str, Any]
+    axes: tuple[int, ...]
+    tunables: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def dtype(self) -> str:
+        return next(iter(self.inputs.values())).dtype
+
+    @property
+    def tensors(self) -> dict[str, TensorType]:
+        return self.inputs | self.outputs
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """In bytes."""
+        return {name: tensor.nbytes for name, tensor in self.tensors.items()}
+
+    @property
+    def nbytes(self) -> int:
+        return sum(self.sizes.values())
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(output.size for output in self.outputs.values())
+
+    def apply(
+        self, function: Callable[..., Value], inputs: Mapping[str, Any], **extra: Any
+    ) -> Value:
+        """Call `function` with the inputs in signature order and the attributes that it names."""
+        positional = [inputs.get(tensor.name) for tensor in self.op.inputs]
+        while positional[-1] is None:
+            positional.pop()
+        offered = self.attrs | extra
+        named = inspect.signature(function).parameters
+        if not any(each.kind is each.VAR_KEYWORD for each in named.values()):
+            offered = {name: value for name, value in offered.items() if name in named}
+        return function(*positional, **offered)
+
+
+@dataclass(frozen=True)
+class Signature:
+    id: str
+    _: KW_ONLY
+    inputs: tuple[Tensor[InputRule], ...]
+    outputs: tuple[Tensor[OutputRule], ...]
+    attrs: tuple[Attribute, ...] = ()
+    nonzero: tuple[str, ...] = ()
+    """Dimensions that must be at least 1."""
+    unsupported_inputs: tuple[str, ...] = ()
+    """Inputs of the schema that select a mode which is not defined here."""
+
+    @property
+    def name(self) -> str:
+        return self.id.rpartition(".")[2]
+
+    def name_inputs(self, given: Mapping[str, Value]) -> dict[str, Value]:
+        """Key by the schema's names, in signature order."""
+        for name in self.unsupported_inputs:
+            if name in given:
+                raise Unsupported(f"the input {name} is not supported")
+        named = _respell(given, self.inputs, "input")
+        for tensor in self.inputs:
+            if not tensor.optional and tensor.name not in named:
+                raise InvalidInput(f"{self.name} needs the input {tensor.name}")
+        return named
+
+    def name_outputs(self, given: Mapping[str, Value]) -> dict[str, Value]:
+        return _respell(given, self.outputs, "output")
+
+    def bind(
+        self,
+        inputs: Mapping[str, TensorType],
+        attrs: Mapping[str, object],
+        optional_outputs: Iterable[str] = (),
+    ) -> Call:
+        """Check the inputs and attributes, fill in defaults and infer the outputs."""
+        with located("inputs"):
+            named = self.name_inputs(inputs)
+        first = next(iter(named.values()))
+        scope = Scope({name: tensor.shape for name, tensor in named.items()})
+        self._check_shapes(scope, dict(self.name_inputs({name: name for name in inputs})))
+        values = self._parse_attrs(attrs, len(first.shape), scope)
+        self._check_support(named, first.dtype)
+        wanted = set(optional_outputs)
+        outputs = {
+            tensor.name: TensorType(tensor.dtype or first.dtype, tensor.shape.infer(scope))
+            for tensor in self.outputs
+            if not tensor.optional or tensor.name in wanted
+        }
+        return Call(self, named, outputs, values, scope.axes)
+
+    def _check_shapes(self, scope: Scope, spelt: Mapping[str, str]) -> None:
+        given = [tensor for tensor in self.inputs if tensor.name in scope.shapes]
+        # An element count defines its dimension outright, so patterns can then divide by it.
+        for tensor in sorted(given, key=lambda each: not isinstance(each.shape, Elements)):
+            with located(f"inputs.{spelt[tensor.name]}.shape"):
+                tensor.shape.check(scope.shapes[tensor.name], scope)
+                for name in self.nonzero:
+                    if scope.dims.get(name) == 0:
+                        raise InvalidInput(f"{name} must be at least 1 in {tensor.shape}")
+
+    def _parse_attrs(self, given: Mapping[str, object], rank: int, scope: Scope) -> dict[str, Any]:
+        known = [attr.name for attr in self.attrs]
+        for name in given:
+            if name not in known and near_miss(name, known):
+                raise InvalidInput(f"attrs: {unknown('attribute', name, known)}")
+            if name not in known:
+                raise Unsupported(f"the attribute {name} is not supported")
+        values: dict[str, Any] = {}
+        for attr in self.attrs:
+            defaulted = "" if attr.name in given else f" (by default {attr.default})"
+            with located(f"attrs.{attr.name}{defaulted}"):
+                values[attr.name] = attr.parse(given.get(attr.name, attr.default), rank)
+            if isinstance(attr, FirstAxis | Axes):
+                scope.axes = attr.reduced(values[attr.name], rank)
+        return values
+
+    def _check_support(self, inputs: Mapping[str, TensorType], dtype: str) -> None:
+        for tensor in self.inputs:
+            if (given := inputs.get(tensor.name)) is None:
+                continue
+            if given.dtype not in FORMATS:
+                raise Unsupported(f"{tensor.name} is {given.dtype}, not {' or '.join(FORMATS)}")
+            if given.dtype != (expected := tensor.dtype or dtype):
+                raise Unsupported(f"{tensor.name} is {given.dtype} in a {expected} call")
+            if len(given.shape) > MAX_RANK:
+                raise Unsupported(f"{tensor.name} has more than {MAX_RANK} axes")
+
+
+def _respell(
+    given: Mapping[str, Value], tensors: Sequence[Tensor[Any]], kind: str
+) -> dict[str, Value]:
+    known = [spelling for tensor in tensors for spelling in tensor.spellings]
+    for name in given:
+        if name not in known:
+            raise InvalidInput(unknown(kind, name, known))
+    named = {}
+    for tensor in tensors:
+        found = [spelling for spelling in tensor.spellings if spelling in given]
+        if len(found) > 1:
+            raise InvalidInput(f"{' and '.join(found)} are the same {kind}")
+        if found:
+            named[tensor.name] = given[found[0]]
+    return named
