@@ -1,0 +1,1 @@
+"""What each op means: its formula, and the arithmetics that evaluate it."""

@@ -1,0 +1,137 @@
+"""A formula traced into a list of steps, which any arithmetic can interpret block by block."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any, Protocol, TypeVar
+
+from opgauge.reference.formulas import FORMULAS
+from opgauge.reference.vocabulary import Expr
+from opgauge.spec.blocks import Block, blocks, cut
+from opgauge.spec.formats import Array, Format, Shape
+from opgauge.spec.signature import Call
+
+Value = TypeVar("Value", covariant=True)
+
+
+class Arithmetic(Protocol[Value]):
+    """Loads inputs, and has one method named for each other kind of step."""
+
+    def input(self, values: Array) -> Value: ...
+
+
+@dataclass(frozen=True)
+class Step:
+    op: str
+    args: tuple[int, ...]
+    shape: Shape
+    params: dict[str, Any]
+
+    def with_params(self, **changes: Any) -> "Step":
+        return replace(self, params=self.params | changes)
+
+
+@dataclass(frozen=True)
+class Graph:
+    steps: tuple[Step, ...]
+    outputs: dict[str, int]
+
+    @classmethod
+    def of(cls, call: Call) -> "Graph":
+        inputs = {
+            name: Expr("input", (), tensor.shape, {"name": name, "dtype": tensor.dtype})
+            for name, tensor in call.inputs.items()
+        }
+        result = call.apply(FORMULAS[call.op.id], inputs, axes=call.axes)
+        results = result if isinstance(result, tuple) else (result,)
+        named = zip((tensor.name for tensor in call.op.outputs), results, strict=True)
+        return cls.trace({name: expr for name, expr in named if name in call.outputs})
+
+    @classmethod
+    def trace(cls, outputs: Mapping[str, Expr]) -> "Graph":
+        steps: list[Step] = []
+        seen: dict[Expr, int] = {}
+
+        def visit(expr: Expr) -> int:
+            if expr not in seen:
+                step = Step(expr.op, tuple(map(visit, expr.args)), expr.shape, expr.params)
+                if step not in steps:
+                    steps.append(step)
+                seen[expr] = steps.index(step)
+            return seen[expr]
+
+        # A closing reshape moves no element, so outputs are compared in the shape before it.
+        roots = {
+            name: visit(expr.args[0] if expr.op == "reshape" else expr)
+            for name, expr in outputs.items()
+        }
+        # A kernel that needs a variance may get the mean from the same running update.
+        for index in {step.args[1] for step in steps if step.op == "variance"}:
+            steps[index] = steps[index].with_params(welford=True)
+        return cls(tuple(steps), roots)
+
+    def shape_of(self, output: str) -> Shape:
+        """The shape in which `output` is evaluated and cut into blocks."""
+        return self.steps[self.outputs[output]].shape
+
+    @property
+    def reduction(self) -> int:
+        """The most elements that any step reduces to one."""
+        return max(
+            math.prod(self.steps[step.args[0]].shape) // max(1, math.prod(step.shape))
+            for step in self.steps
+            if step.args
+        )
+
+    def blocks(self) -> list[Block]:
+        """Blocks that can be evaluated apart, since no step mixes elements across them."""
+        rank = max(len(step.shape) for step in self.steps)
+        padded = [(1,) * (rank - len(step.shape)) + step.shape for step in self.steps]
+        frame = tuple(max(set(extents) - {1}, default=1) for extents in zip(*padded, strict=True))
+        whole = {axis for step in self.steps for axis in step.params.get("axes", ())}
+        for index in self.outputs.values():
+            whole |= {axis for axis in range(rank) if padded[index][axis] != frame[axis]}
+        if any(step.op == "reshape" for step in self.steps):
+            whole = set(range(rank))
+        return blocks(frame, whole)
+
+    def evaluate(
+        self, arithmetic: Arithmetic[Value], inputs: Mapping[str, Array], block: Block | None = None
+    ) -> dict[str, Value]:
+        live: dict[int, Value] = {}
+        for index, step in enumerate(self.steps):
+            if step.op == "input":
+                values = inputs[step.params["name"]].reshape(step.shape)
+                live[index] = arithmetic.input(values if block is None else cut(values, block))
+            else:
+                method = getattr(arithmetic, step.op)
+                live[index] = method(*(live[arg] for arg in step.args), **step.params)
+            for finished in self._finished_after[index]:
+                del live[finished]
+        return {name: live[index] for name, index in self.outputs.items()}
+
+    def rounding_variants(self, insists: Callable[[Format], bool]) -> Iterator["Graph"]:
+        """This graph with every other choice of the roundings that a kernel may leave out."""
+        free = [
+            index
+            for index, step in enumerate(self.steps)
+            if step.op == "round" and not (step.params["required"] and insists(step.params["to"]))
+        ]
+        for choice in product((False, True), repeat=len(free)):
+            steps = list(self.steps)
+            for index, applied in zip(free, choice, strict=True):
+                steps[index] = steps[index].with_params(applied=applied)
+            if tuple(steps) != self.steps:
+                yield replace(self, steps=tuple(steps))
+
+    @cached_property
+    def _finished_after(self) -> list[list[int]]:
+        """For each step, the values that it is the last to use. Freeing them keeps caches warm."""
+        last_use = {arg: index for index, step in enumerate(self.steps) for arg in step.args}
+        finished: list[list[int]] = [[] for _ in self.steps]
+        for arg, index in last_use.items():
+            if arg not in self.outputs.values():
+                finished[index].append(arg)
+        return finished
