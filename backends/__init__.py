@@ -1,0 +1,1 @@
+"""Implementations under test. Nothing here may import the reference."""

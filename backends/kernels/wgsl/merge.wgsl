@@ -1,0 +1,35 @@
+{# Merges the moments of a group's chunks, by the same two steps that measured each chunk. #}
+{% extends "team.wgsl" %}
+{% block work %}
+fn words_in(chunk: u32) -> f32 {
+    return f32(min(params.chunk_words, params.words - chunk * params.chunk_words));
+}
+
+fn work(item: u32, team: u32, lane: u32, shuffled: u32) {
+    let group = min(item, params.groups - 1u);
+    let origin = chunk_moments[group].rough;
+    let count = f32(params.words);
+
+    var sums = Pair();
+    for (var chunk = lane; chunk < params.chunks; chunk += LANES) {
+        let part = chunk_moments[chunk * params.groups + group];
+        let offset = part.rough - origin;
+        sums = plus(sums, Pair(words_in(chunk) * offset, words_in(chunk) * (abs(offset) + part.unit)));
+    }
+    sums = team_sum(sums, team, lane, shuffled);
+    let moments = Moments(origin + sums.a / count, Stat(), unit_for(sums.b / count), Stat());
+
+    sums = Pair();
+    for (var chunk = lane; chunk < params.chunks; chunk += LANES) {
+        let part = chunk_moments[chunk * params.groups + group];
+        let deviation = ((part.rough - moments.rough) + part.correction) * per(moments.unit);
+        let ratio = part.unit * per(moments.unit);
+        let square = deviation * deviation + part.variance * ratio * ratio;
+        sums = plus(sums, Pair(words_in(chunk) * deviation, words_in(chunk) * square));
+    }
+    sums = team_sum(sums, team, lane, shuffled);
+    if item < params.groups && lane == 0u {
+        group_moments[group] = settled(moments, sums, count);
+    }
+}
+{% endblock %}

@@ -1,0 +1,96 @@
+{# Ops that scale each group by its own statistics. Each sets `centred` and fills two blocks:
+   `per_group` sees `moments`, and `per_word` also sees `deviation`, in the moments' unit.
+
+   The stage is `whole`, or else `measure` and `apply` with merge.wgsl between them. #}
+{% extends "team.wgsl" %}
+
+{% macro each_word() %}
+{% if held %}
+{% for step in range(held) %}
+    if first + {{ step }}u * LANES < end {
+        let word = first + {{ step }}u * LANES;
+        let x = x{{ step }};
+{{ caller() }}    }
+{% endfor %}
+{% else %}
+    for (var word = first; word < end; word += LANES) {
+        let x = load_X(X_at(group, word));
+{{ caller() }}    }
+{% endif %}
+{% endmacro %}
+
+{% block work %}
+{% include "activations.wgsl" %}
+
+// inverseSqrt and one Newton step, which is cheap when it is taken once for a whole group.
+fn rsqrt(x: Stat) -> Stat {
+    let guess = inverseSqrt(x);
+    let refined = fma(0.5 * guess, fma(-x * guess, guess, Stat(1.0)), guess);
+    return select(guess, refined, x > Stat(0.0));
+}
+
+fn work(item: u32, team: u32, lane: u32, shuffled: u32) {
+    // A team past the end repeats the last one and stores nothing: barriers need every lane.
+    let items = params.groups * params.chunks;
+{% if stage == "whole" %}
+    let group = min(item, items - 1u);
+    let start = 0u;
+{% else %}
+    let group = min(item, items - 1u) % params.groups;
+    let start = min(item, items - 1u) / params.groups * params.chunk_words;
+{% endif %}
+    let first = start + lane;
+    let end = min(start + params.chunk_words, params.words);
+{% for step in range(held) %}
+    let x{{ step }} = load_X(X_at(group, min(first + {{ step }}u * LANES, end - 1u)));
+{% endfor %}
+
+{% if stage == "apply" %}
+    let moments = group_moments[group];
+{% else %}
+    let count = f32(end - start) * GROUP_ELEMENTS_PER_WORD;
+    var moments = Moments(Stat(), Stat(), Stat(1.0), Stat());
+    var sums = Pair();
+{% if centred %}
+    // Measured from a member of the group, the mean of a constant group is exact.
+    let origin = load_X(X_at(group, start)){{ "" if by_column or width == 1 else ".x" }};
+{% call each_word() %}
+        sums = plus(sums, Pair(within_group(x - origin), within_group(abs(x - origin))));
+{% endcall %}
+    sums = team_sum(sums, team, lane, shuffled);
+    // Fewer bits make subtracting it exact more often, and the correction restores them.
+    moments.rough = origin + bitcast<Stat>(bitcast<StatBits>(sums.a / count) & StatBits(0xffffff00u));
+    moments.unit = unit_for(sums.b / count);
+
+    // What the deviations add up to is the error of the rough mean.
+    sums = Pair();
+{% call each_word() %}
+        let deviation = (x - moments.rough) * per(moments.unit);
+        sums = plus(sums, Pair(within_group(deviation), within_group(deviation * deviation)));
+{% endcall %}
+{% else %}
+{% call each_word() %}
+        sums.b += within_group(x * x);
+{% endcall %}
+{% endif %}
+    sums = team_sum(sums, team, lane, shuffled);
+    moments = settled(moments, sums, count);
+{% endif %}
+    if item >= items {
+        return;
+    }
+
+{% if stage == "measure" %}
+    if lane == 0u {
+        chunk_moments[item] = moments;
+    }
+{% else %}
+    let per_unit = per(moments.unit);
+{% block per_group scoped %}{% endblock %}
+{% call each_word() %}
+        let deviation = {{ "((x - moments.rough) - moments.correction)" if centred else "x" }} * per_unit;
+{% block per_word scoped %}{% endblock %}
+{% endcall %}
+{% endif %}
+}
+{% endblock %}

@@ -1,0 +1,48 @@
+{# One tensor: its binding, NAME_at(group, word), and load_NAME or store_NAME. #}
+{% set name, n = tensor.name, tensor.width %}
+{% set packed = tensor.half and not native_half %}
+{% if not packed %}
+{% set stored = vector(n, "f16" if tensor.half else "f32") %}
+{% elif n == 1 and tensor.output %}
+{% set stored = "atomic<u32>" %}
+{% else %}
+{% set stored = "vec2<u32>" if n == 4 else "u32" %}
+{% endif %}
+@group(0) @binding({{ tensors.index(tensor) + 1 }})
+var<storage, {{ "read_write" if tensor.output else "read" }}> {{ name }}: array<{{ stored }}>;
+
+fn {{ name }}_at(group: u32, word: u32) -> u32 {
+    return {{ tensor.position }};
+}
+
+{% if tensor.output %}
+fn store_{{ name }}(at: u32, value: {{ vector(n, "f32") }}) {
+{% if not tensor.half %}
+    {{ name }}[at] = value;
+{% elif not packed %}
+    {{ name }}[at] = {{ stored }}(round_to_t(value));
+{% elif n == 4 %}
+    let rounded = round_to_t(value);
+    {{ name }}[at] = vec2(pack2x16float(rounded.xy), pack2x16float(rounded.zw));
+{% elif n == 2 %}
+    {{ name }}[at] = pack2x16float(round_to_t(value));
+{% else %}
+    // Another invocation may be writing the other half of this u32.
+    let shift = 16u * (at & 1u);
+    atomicAnd(&{{ name }}[at / 2u], ~(0xffffu << shift));
+    atomicOr(&{{ name }}[at / 2u], pack2x16float(vec2(round_to_t(value), 0.0)) << shift);
+{% endif %}
+}
+{% else %}
+fn load_{{ name }}(at: u32) -> Word {
+{% if not packed %}
+    return Word({{ vector(n, "f32") }}({{ name }}[at]));
+{% elif n == 4 %}
+    return vec4(unpack2x16float({{ name }}[at].x), unpack2x16float({{ name }}[at].y));
+{% elif n == 2 %}
+    return unpack2x16float({{ name }}[at]);
+{% else %}
+    return Word(unpack2x16float({{ name }}[at / 2u] >> (16u * (at & 1u))).x);
+{% endif %}
+}
+{% endif %}

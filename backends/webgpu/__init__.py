@@ -1,0 +1,1 @@
+"""Running WGSL: plans, and the devices that execute them."""

@@ -1,0 +1,78 @@
+"""A plan: all that a WebGPU device must do for one call, as plain data."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+Grid: TypeAlias = tuple[int, int, int]
+
+MAX_WORKGROUPS = 65535
+"""Along one dimension of a dispatch, on every device."""
+
+
+@dataclass(frozen=True)
+class Storage:
+    """A binding of an input, an output or a scratch buffer, by name."""
+
+    buffer: str
+    writable: bool
+    measured: bool = False
+    """The shader asks for its length, so nothing may be bound after its end."""
+
+    @property
+    def kind(self) -> str:
+        return "storage" if self.writable else "read-only-storage"
+
+
+@dataclass(frozen=True)
+class Uniform:
+    """Parameters, which a shader may also declare as a small storage buffer."""
+
+    data: bytes
+    kind: str = "uniform"
+
+
+@dataclass(frozen=True)
+class Pass:
+    source: str
+    bindings: dict[int, Storage | Uniform]
+    """Group 0, by binding number."""
+    grid: Grid
+    entry: str = "main"
+    constants: dict[str, float] = field(default_factory=dict)
+    """Values for the shader's `override` declarations."""
+    origins: tuple[str, ...] = ()
+    """The `file:line` that each line of the source came from, for compile errors."""
+
+    @cached_property
+    def pipeline_key(self) -> str:
+        """Equal for passes that can share a compiled pipeline."""
+        layout = {number: binding.kind for number, binding in self.bindings.items()}
+        return f"{self.entry} {layout} {self.constants} {self.source}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    passes: tuple[Pass, ...]
+    scratch: dict[str, int] = field(default_factory=dict)
+    """Sizes in bytes."""
+    tunables: frozenset[str] = frozenset()
+    in_place: dict[str, str] = field(default_factory=dict)
+    """Outputs that are written over an input, by the input's name."""
+    zeroed: frozenset[str] = frozenset()
+    """Buffers that the host clears before the first pass."""
+
+    @property
+    def storage(self) -> list[Storage]:
+        bindings = (binding for step in self.passes for binding in step.bindings.values())
+        return [binding for binding in bindings if isinstance(binding, Storage)]
+
+
+def ceil_div(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def fold(workgroups: int) -> Grid:
+    """A grid with room for `workgroups`, numbered x + y * width. Its last row may overshoot."""
+    height = max(1, ceil_div(workgroups, MAX_WORKGROUPS))
+    return ceil_div(workgroups, height), height, 1
