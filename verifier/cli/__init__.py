@@ -1,0 +1,45 @@
+"""The command line. Commands import their machinery when they run, so that `--help` is quick."""
+
+import io
+import sys
+from typing import Any
+
+import typer
+
+from opgauge.cli.devices import devices
+from opgauge.cli.options import complain
+from opgauge.cli.verify import verify
+from opgauge.spec.errors import InvalidInput, Unavailable
+
+_STYLE: dict[str, Any] = {
+    "add_completion": False,
+    "rich_markup_mode": None,
+    "pretty_exceptions_enable": False,
+    "context_settings": {"help_option_names": ["-h", "--help"], "max_content_width": 100},
+}
+
+app = typer.Typer(
+    help="Verify ML operator kernels against derived error bounds.", no_args_is_help=True, **_STYLE
+)
+for command in (verify, devices):
+    app.command()(command)
+
+
+def main() -> None:
+    _run(app)
+
+
+def verify_main() -> None:
+    alone = typer.Typer(**_STYLE)
+    alone.command(context_settings=_STYLE["context_settings"])(verify)
+    _run(alone)
+
+
+def _run(program: typer.Typer) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        program()
+    except (InvalidInput, Unavailable, OSError) as error:
+        complain("error", str(error))
+        sys.exit(2)

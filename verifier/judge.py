@@ -1,0 +1,237 @@
+"""Judging a kernel's outputs against the reference, block by block."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Literal
+
+import numpy as np
+
+from opgauge.compare import Comparison, against_bound, against_tolerance
+from opgauge.reference.bounded import Bounded, Expected
+from opgauge.reference.graph import Graph
+from opgauge.reference.profiles import PORTABLE, Profile
+from opgauge.results import Element, OutputResult, Test
+from opgauge.spec.blocks import Block, cut, in_parallel, widen
+from opgauge.spec.case import Declared
+from opgauge.spec.formats import FORMATS, Array
+from opgauge.spec.generators import fill
+from opgauge.spec.signature import Call
+
+
+class Contradiction(Exception):
+    """A fixture pins values that no correct kernel can give."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    profile: Profile = PORTABLE
+    tolerance: Literal["both", "derived", "declared"] = "both"
+
+
+@dataclass
+class BlockReference:
+    """The reference for one block. Most blocks pass the quick bound and need nothing else."""
+
+    judge: "Judge"
+    block: Block
+    profile: Profile
+
+    @cached_property
+    def quick(self) -> dict[str, Expected]:
+        return self._evaluate(self.judge.graph, Bounded(self.profile, thorough=False))
+
+    @cached_property
+    def full(self) -> dict[str, Expected]:
+        return self._evaluate(self.judge.graph, Bounded(self.profile))
+
+    @cached_property
+    def worst_case(self) -> dict[str, Expected]:
+        return self._evaluate(self.judge.graph, Bounded(self.profile.worst_case()))
+
+    def rounded(self, name: str) -> Iterator[Array]:
+        """The output rounded to its dtype: as written, then with other permitted roundings."""
+        dtype = FORMATS[self.judge.call.outputs[name].dtype]
+        yield dtype.round(self.quick[name].value)
+        for graph in self.judge.graph.rounding_variants(self.profile.insists):
+            yield dtype.round(self._evaluate(graph, Bounded(self.profile, False))[name].value)
+
+    def against_bound(self, name: str, got: Array) -> Comparison:
+        dtype = FORMATS[self.judge.call.outputs[name].dtype]
+        comparison = against_bound(got, self.quick[name], dtype)
+        return against_bound(got, self.full[name], dtype) if comparison.fails else comparison
+
+    def part(self, name: str, output: Array) -> Array:
+        """A view of this block of a whole output."""
+        return cut(output.reshape(self.judge.graph.shape_of(name)), self.block)
+
+    def index(self, name: str, local: int) -> list[int]:
+        """Where this block's element number `local` lies in the whole output."""
+        frame = self.judge.graph.shape_of(name)
+        within = np.unravel_index(local, self.quick[name].value.shape)
+        starts = [part.start for part in self.block[len(self.block) - len(frame) :]]
+        flat = np.ravel_multi_index(tuple(np.add(within, starts)), frame) if frame else 0
+        return [int(i) for i in np.unravel_index(flat, self.judge.call.outputs[name].shape)]
+
+    def _evaluate(self, graph: Graph, arithmetic: Bounded) -> dict[str, Expected]:
+        balls = graph.evaluate(arithmetic, self.judge.inputs, self.block)
+        types = self.judge.call.outputs
+        return {name: arithmetic.store(ball, types[name].dtype) for name, ball in balls.items()}
+
+
+@dataclass
+class Judge:
+    """Knows what one call on one set of inputs should give."""
+
+    call: Call
+    inputs: Mapping[str, Array]
+    declared: Mapping[str, Declared] = field(default_factory=dict)
+    rules: Rules = field(default_factory=Rules)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph.of(self.call)
+
+    def expected(self) -> dict[str, Expected]:
+        """Every element's value and bound, as whole arrays."""
+        whole = {
+            name: Expected(np.empty(tensor.shape), np.empty(tensor.shape))
+            for name, tensor in self.call.outputs.items()
+        }
+
+        def fill_block(block: Block) -> None:
+            reference = BlockReference(self, block, self.rules.profile)
+            for name, expected in reference.full.items():
+                reference.part(name, whole[name].value)[...] = expected.value
+                reference.part(name, whole[name].bound)[...] = expected.bound
+
+        in_parallel(fill_block, self._blocks)
+        return whole
+
+    def judge(self, outputs: Mapping[str, Array]) -> list[OutputResult]:
+        """One result for each output given, whose shape and dtype must be right."""
+        self.check_pinned()
+        parts = in_parallel(partial(self._judge_block, outputs), self._blocks)
+        return [
+            _merged(name, array.size, [part[name] for part in parts])
+            for name, array in outputs.items()
+        ]
+
+    def check_pinned(self) -> list[str]:
+        """Notes on pinned values that miss the reference narrowly. Raises `Contradiction`."""
+        return [
+            f"{np.count_nonzero(disputed)} pinned value(s) of {name}, from index "
+            f"{np.argwhere(disputed)[0].tolist()}, miss the reference by more than their own "
+            "tolerance but are inside the derived bound, so matching either passes"
+            for name, disputed in self._disputed.items()
+            if disputed.any()
+        ]
+
+    @cached_property
+    def _blocks(self) -> list[Block]:
+        return [] if self.call.is_empty else self.graph.blocks()
+
+    @cached_property
+    def _pinned(self) -> dict[str, Array]:
+        pinned = {}
+        for name, declared in self.declared.items():
+            if declared.pinned is not None:
+                pinned[name] = np.empty(self.call.outputs[name].shape)
+                fill(pinned[name], declared.pinned)
+        return pinned
+
+    @cached_property
+    def _disputed(self) -> dict[str, Array]:
+        disputed = {name: np.zeros(pinned.shape, bool) for name, pinned in self._pinned.items()}
+
+        def check(block: Block) -> None:
+            reference = BlockReference(self, block, PORTABLE)
+            for name, whole in self._pinned.items():
+                pinned = FORMATS[self.call.outputs[name].dtype].round(reference.part(name, whole))
+                own = against_tolerance(pinned, reference.rounded(name), self.declared[name], True)
+                derived = reference.against_bound(name, pinned)
+                if (wrong := ~(own.excess <= 1) & (derived.excess > 1)).any():
+                    at = _element(reference, name, pinned, derived, "derived", int(wrong.argmax()))
+                    raise Contradiction(
+                        f"the fixture contradicts the spec: {name}{at.index} is pinned at "
+                        f"{at.got:.9g}, but the reference is {at.wanted:.9g} +/- {at.allowed:.2g}"
+                    )
+                reference.part(name, disputed[name])[...] = own.excess > 1
+
+        in_parallel(check, self._blocks if self._pinned else [])
+        return disputed
+
+    def _wants(self, reference: BlockReference, name: str) -> Iterator[Array]:
+        if name not in self._pinned:
+            yield from reference.rounded(name)
+            return
+        pinned = reference.part(name, self._pinned[name])
+        yield FORMATS[self.call.outputs[name].dtype].round(pinned)
+        yield pinned
+        for value in reference.rounded(name):
+            yield np.where(reference.part(name, self._disputed[name]), value, pinned)
+
+    def _judge_block(self, outputs: Mapping[str, Array], block: Block) -> dict[str, OutputResult]:
+        reference = BlockReference(self, block, self.rules.profile)
+        results = {}
+        for name, output in outputs.items():
+            got = widen(reference.part(name, output), np.float64)
+            declared = self.declared.get(name, Declared())
+            nan_binds = declared.allow_nan or name in self._pinned
+            tests: dict[Test, Comparison] = {}
+            if self.rules.tolerance != "declared":
+                tests["derived"] = reference.against_bound(name, got)
+            if self.rules.tolerance != "derived" and (declared.has_tolerance or nan_binds):
+                wants = self._wants(reference, name)
+                tests["declared"] = against_tolerance(got, wants, declared, nan_binds)
+            results[name] = self._summarize(reference, name, got, tests)
+        return results
+
+    def _summarize(
+        self, reference: BlockReference, name: str, got: Array, tests: dict[Test, Comparison]
+    ) -> OutputResult:
+        result = OutputResult(name=name, elements=got.size)
+        if not any(test.all_decided for test in tests.values()):
+            undecided = [np.ones(got.shape, bool), *(np.isnan(t.excess) for t in tests.values())]
+            result.undecided = int(np.all(undecided, 0).sum())
+        result.failed = [kind for kind, test in tests.items() if test.fails]
+        if not result.failed:
+            return result
+        wrong = np.any([test.excess > 1 for test in tests.values()], 0)
+        result.mismatches = int(wrong.sum())
+        test = tests[kind := result.failed[0]]
+        result.worst = _element(reference, name, got, test, kind, int(np.nanargmax(test.excess)))
+        dtype = FORMATS[self.call.outputs[name].dtype]
+        result.worst_case_rejects = against_bound(got, reference.worst_case[name], dtype).fails
+        if kind == "declared":
+            inside = reference.against_bound(name, got).excess <= 1
+            result.stricter_than_op = bool(np.all(inside | ~wrong))
+        return result
+
+
+def _element(
+    reference: BlockReference, name: str, got: Array, test: Comparison, kind: Test, local: int
+) -> Element:
+    got_value, wanted, allowed, excess = (
+        float(np.broadcast_to(each, got.shape).flat[local])
+        for each in (got, test.wanted, test.allowed, test.excess)
+    )
+    index = reference.index(name, local)
+    return Element(
+        index=index, got=got_value, wanted=wanted, allowed=allowed, excess=excess, test=kind
+    )
+
+
+def _merged(name: str, elements: int, parts: list[OutputResult]) -> OutputResult:
+    failing = [part for part in parts if part.failed]
+    worst = (part.worst for part in failing if part.worst)
+    return OutputResult(
+        name=name,
+        elements=elements,
+        undecided=sum(part.undecided for part in parts),
+        mismatches=sum(part.mismatches for part in parts),
+        failed=sorted({kind for part in failing for kind in part.failed}, reverse=True),
+        worst=max(worst, key=lambda at: (at.test == "derived", at.excess), default=None),
+        worst_case_rejects=any(part.worst_case_rejects for part in failing),
+        stricter_than_op=bool(failing) and all(part.stricter_than_op for part in failing),
+    )

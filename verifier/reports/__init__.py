@@ -1,0 +1,1 @@
+"""Rendering results. Nothing here judges."""

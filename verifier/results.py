@@ -1,0 +1,70 @@
+"""What a run found. These models are the JSON report, field for field."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict
+
+Status: TypeAlias = Literal["pass", "fail", "error", "skip", "inapplicable"]
+Test: TypeAlias = Literal["derived", "declared"]
+
+STATUSES: tuple[Status, ...] = ("pass", "fail", "error", "skip", "inapplicable")
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="strings", defer_build=True)
+
+
+class Element(Record):
+    """A mismatch."""
+
+    index: list[int]
+    got: float
+    wanted: float
+    allowed: float
+    excess: float
+    """The error over what is allowed."""
+    test: Test
+
+
+class OutputResult(Record):
+    name: str
+    elements: int
+    undecided: int = 0
+    mismatches: int = 0
+    failed: list[Test] = []
+    worst: Element | None = None
+    worst_case_rejects: bool = False
+    stricter_than_op: bool = False
+    """Every mismatch is inside the derived bound, and fails only the declared tolerance."""
+
+
+class Result(Record):
+    op: str
+    case: str
+    backend: str
+    status: Status
+    reason: str = ""
+    file: str | None = None
+    outputs: list[OutputResult] = []
+    unchecked: list[str] = []
+    """Optional outputs that the kernel left out."""
+    unguarded: list[str] = []
+    ignored_tunables: list[str] = []
+    notes: list[str] = []
+    replay: str | None = None
+    seconds: float = 0.0
+
+
+class RunReport(Record):
+    version: Literal[1] = 1
+    profile: str
+    tolerance: str
+    devices: dict[str, str]
+    """The device of each backend."""
+    results: list[Result] = []
+
+
+def tally(results: Iterable[Result]) -> Counter[Status]:
+    return Counter(result.status for result in results)
