@@ -1,0 +1,44 @@
+"""Small fixtures and calls for tests."""
+
+import json
+
+import numpy as np
+
+from opgauge.spec.case import resolve
+from opgauge.spec.loading import parse
+from opgauge.spec.ops import find
+
+
+def tensor(shape, dtype="float32", **more):
+    return {"dtype": dtype, "shape": list(shape), **more}
+
+
+def literal(values, dtype="float32"):
+    array = np.asarray(values)
+    return tensor(array.shape, dtype, data={"kind": "values", "values": array.ravel().tolist()})
+
+
+def gated_add(name="case", shape=(2, 3), dtype="float32", **more):
+    data, gate = tensor(shape, dtype), tensor((*shape[:-1], 1), dtype)
+    return {"name": name, "inputs": {"X": data, "Y": dict(data), "gate": gate}, **more}
+
+
+def layer_norm(name="case", shape=(2, 8), dtype="float32", **more):
+    inputs = {"x": tensor(shape, dtype), "scale": tensor(shape[-1:], dtype)}
+    return {"name": name, "inputs": inputs, **more}
+
+
+def write_fixture(folder, op, *cases, name="test.json", **more):
+    path = folder / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({**({"op": op} if op else {}), "cases": cases, **more}))
+    return path
+
+
+def make_case(op, inputs, **more):
+    [spec] = parse({"cases": [{"name": "case", "inputs": inputs, **more}]}).cases
+    return resolve(spec, find(op), {})
+
+
+def normal(*shape, dtype="float32", seed=0):
+    return np.random.default_rng(seed).standard_normal(shape).astype(dtype)

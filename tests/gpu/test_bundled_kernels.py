@@ -1,0 +1,122 @@
+import dataclasses
+
+import pytest
+from builders import gated_add, layer_norm, literal, make_case, tensor, write_fixture
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from strategies import OP_NAMES, case_parts
+
+from opgauge import session
+from opgauge.backends.interface import BackendSpec
+from opgauge.backends.kernels.ops import bundled_plan
+from opgauge.fixtures import BUNDLED
+from opgauge.judge import Rules
+from opgauge.reference.profiles import STRICT
+from opgauge.runner import Settings, run_case
+
+
+@pytest.fixture(scope="module")
+def worker(adapter):
+    with session.started([BackendSpec("wgpu", adapter)]) as ([worker], _):
+        yield worker
+
+
+def test_every_bundled_fixture(verify, adapter, worker):
+    done = verify(BUNDLED, "--backend", "wgpu", "--adapter", adapter, "--run-skipped")
+    others = {name: status for name, status in done.statuses.items() if status != "pass"}
+    small = worker.device.limits["maxStorageBufferBindingSize"] < 536_862_752
+    assert others == ({"dispatch_cliff_vec4_over_16M": "inapplicable"} if small else {})
+    assert len(done.statuses) == 96 + 27
+    assert f"wgpu on {worker.device.name}" in done.stdout
+
+
+def test_public_layer_normalization_cases(verify, adapter, shared):
+    folder = shared / "public-cases/ai.onnx.LayerNormalization"
+    done = verify(folder, "--backend", "wgpu", "--adapter", adapter, "--run-skipped")
+    assert set(done.statuses.values()) == {"pass"}
+
+
+def test_skips_requirements_and_tunables(verify, adapter, tmp_path):
+    cases = [
+        gated_add("skipped", skipGpu={"reason": "not today"}),
+        gated_add("feature", requires={"features": ["telepathy"]}),
+        gated_add("limit", requires={"limits": {"maxBufferSize": 2**60}}),
+        gated_add("too large", shape=(2**20, 2**20)),
+        gated_add("tuned", tunables={"WORKGROUP_SIZE": 3, "LANE_WORDS": 2, "TILE": 1}),
+    ]
+    path = write_fixture(tmp_path, "GatedAdd", *cases)
+    done = verify(path, "--backend", "wgpu", "--adapter", adapter, "--max-size", "1PB")
+    assert list(done.statuses.values()) == ["skip", *["inapplicable"] * 3, "pass"]
+    assert done.results["skipped"]["reason"] == "not today"
+    assert done.results["tuned"]["ignored_tunables"] == ["TILE"]
+
+
+def test_an_unknown_adapter_is_not_swapped_for_another(verify, adapter):
+    done = verify("--adapter", "abacus")
+    assert (done.returncode, done.results) == (2, {})
+    assert adapter in done.stderr
+
+
+@pytest.mark.parametrize("op", OP_NAMES)
+@settings(max_examples=25)
+@given(data=st.data())
+def test_random_shapes_and_tunables(worker, op, data):
+    parts = data.draw(case_parts(op, widths=(1, 2, 6, 12, 33, 130, 1028, 9001)))
+    tunables = {
+        "WORKGROUP_SIZE": data.draw(st.sampled_from([256, 1, 4, 24, 64])),
+        "LANE_WORDS": data.draw(st.sampled_from([4, 1, 3])),
+    }
+    result = run_case(make_case(**parts, tunables=tunables), worker, Settings())
+    assert result.status == "pass" or "nothing could be decided" in result.reason, result
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize(
+    ("shape", "axes", "tunables"),
+    [
+        ([3, 70001], [1], {}),
+        ([5, 3, 4096, 4], [0, 2, 3], {}),
+        ([50000, 4], [0], {}),
+        ([9000, 35], [0], {}),
+        ([2, 300001], [1], {"WORKGROUP_SIZE": 1}),
+    ],
+)
+def test_split_reductions(worker, dtype, shape, axes, tunables):
+    inputs, attrs = {"X": tensor(shape, dtype, offset=5)}, {"axes": axes}
+    case = make_case("MeanVarianceNormalization", inputs, attrs=attrs, tunables=tunables)
+    assert len(bundled_plan(case.call, worker.device).passes) == 3
+    assert run_case(case, worker, Settings()).status == "pass"
+
+
+@pytest.mark.parametrize("count", [7, 1001, 100_001])
+@pytest.mark.parametrize("values", [[0.1], [1e-25, -3e-25], [1e25, -3e25]])
+def test_constant_tiny_and_huge_groups_on_every_route(worker, count, values):
+    inputs = {"X": tensor([count], data={"kind": "cycle", "values": values})}
+    declared = {"tolerance": 1e-5, "allowNaN": True}
+    case = make_case("MeanVarianceNormalization", inputs, attrs={"axes": [0]}, **declared)
+    assert run_case(case, worker, Settings()).status == "pass"
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_gated_add_rounds_its_product_exactly(worker, dtype):
+    inputs = gated_add(shape=(64, 255), dtype=dtype)["inputs"]
+    inputs["gate"] |= {"scale": 0.01}
+    case = make_case("GatedAdd", inputs, tolerance=0)
+    assert run_case(case, worker, Settings(Rules(STRICT))).status == "pass"
+
+
+def test_a_float16_product_overflows_before_the_sum(worker):
+    inputs = {"X": literal([-6e4], "float16"), "Y": literal([4e4], "float16")}
+    case = make_case("GatedAdd", inputs | {"gate": literal([2], "float16")})
+    assert run_case(case, worker, Settings()).status == "pass"
+
+
+def test_routes_follow_the_devices_features(worker):
+    call = make_case(
+        "LayerNormalization", layer_norm(shape=(4, 512), dtype="float16")["inputs"]
+    ).call
+    for features in (frozenset(), frozenset({"subgroups", "shader-f16"})):
+        [step] = bundled_plan(call, dataclasses.replace(worker.device, features=features)).passes
+        assert (
+            ("subgroupShuffleXor" in step.source) == ("enable f16" in step.source) == bool(features)
+        )

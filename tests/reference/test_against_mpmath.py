@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from builders import literal, make_case
+from hypothesis import given
+from hypothesis import strategies as st
+from strategies import OP_NAMES, case_parts
+
+from opgauge.judge import Judge, Rules
+from opgauge.reference import vocabulary as v
+from opgauge.reference.bounded import Bounded
+from opgauge.reference.exact import Exact, correctly_rounded, exact_outputs
+from opgauge.reference.graph import Graph
+from opgauge.reference.profiles import PORTABLE, STRICT
+from opgauge.spec.formats import FLOAT16, FLOAT32
+
+
+@pytest.mark.parametrize("op", OP_NAMES)
+@given(data=st.data())
+def test_float64_is_negligibly_far_from_the_truth(op, data):
+    case = make_case(**data.draw(case_parts(op, extents=(1, 2, 3))))
+    inputs = case.make_inputs()
+    truth = exact_outputs(case.call, inputs)
+    for name, expected in Judge(case.call, inputs, rules=Rules(STRICT)).expected().items():
+        true = truth[name].astype(float)
+        assert np.array_equal(np.isnan(true), np.isnan(expected.value))
+        decided = np.isfinite(expected.bound) & np.isfinite(true)
+        error = np.abs(true[decided] - expected.value[decided])
+        assert np.all(error <= 1e-5 * expected.bound[decided] + 1e-13 * np.abs(true[decided]))
+
+
+def test_words_that_no_bundled_op_uses_agree_too():
+    values = np.linspace(-3, 4, 12, dtype="float32").reshape(3, 4)
+    x = v.Expr("input", (), (3, 4), {"name": "x", "dtype": "float32"})
+    weights = v.exp(x - v.max(x, -1))
+    graph = Graph.trace({"y": 1 - v.erf(-(weights / v.sum(weights, -1)).reshape(2, 6))})
+    ball = graph.evaluate(Bounded(PORTABLE), {"x": values})["y"]
+    true = graph.evaluate(Exact(), {"x": values})["y"].astype(float)
+    np.testing.assert_allclose(ball.value, true, rtol=1e-14)
+
+
+@pytest.mark.parametrize("to", [FLOAT16, FLOAT32], ids=lambda each: each.name)
+@given(mantissa=st.integers(-(2**26), 2**26), shift=st.integers(0, 26), data=st.data())
+def test_roundings_agree(to, mantissa, shift, data):
+    exponent = data.draw(st.integers(-to.max_exponent - 55, to.max_exponent - 20))
+    number = np.ldexp(np.float64(mantissa >> shift << shift), exponent)
+    nearest = float(correctly_rounded(Exact.input(number).item(), to))
+    assert to.round(number) == nearest
+    if np.isfinite(nearest):
+        assert to.snap(number, np.rint) == nearest
+        assert nearest in (to.snap(number, np.floor), to.snap(number, np.ceil))
+
+
+def test_gelu_keeps_its_digits_in_the_negative_tail():
+    inputs = {"X": literal([[[-5, 1, -3, -10]]]), "bias": literal([0, 0, 0, 0])}
+    case = make_case("BiasSplitGelu", inputs)
+    value = Judge(case.call, case.make_inputs()).expected()["Y"].value.ravel()
+    assert value.tolist() == pytest.approx([0.0202484705, -7.61985302e-23], rel=1e-8, abs=0)
