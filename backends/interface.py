@@ -12,6 +12,7 @@ from opgauge.spec.formats import Array
 from opgauge.spec.signature import Call, TensorType
 
 ENTRY_POINT_GROUP = "opgauge.backends"
+_EXTRAS = ("browser", "onnxruntime", "onnxruntime-webgpu")
 
 Tensors: TypeAlias = Mapping[str, Array]
 
@@ -67,6 +68,16 @@ class Report:
     """The tunables that it honours."""
 
 
+def store_outputs(call: Call, given: Tensors, buffers: Buffers) -> Report:
+    """For a kernel that returns arrays: check them, and copy them into the buffers."""
+    optional = [tensor.name for tensor in call.op.outputs if tensor.optional]
+    omitted = tuple(name for name in optional if name in call.outputs and name not in given)
+    for name, expected in call.outputs.items():
+        if name not in omitted:
+            buffers.outputs[name][...] = check_output(name, given.get(name), expected)
+    return Report(omitted)
+
+
 Kernel: TypeAlias = Callable[[Buffers], Report | None]
 """Fills the outputs from the inputs."""
 
@@ -78,12 +89,27 @@ class BackendSpec:
     name: str
     adapter: str | None = None
     kernel: Path | None = None
+    """A launch file."""
+    arrays: str | None = None
+    """The kind of array that a Python function takes."""
+    outputs: Path | None = None
+    """A folder of results that were computed elsewhere."""
+
+    @property
+    def is_function(self) -> bool:
+        """Whether the name is `file.py:function` or `module:function`."""
+        return ":" in self.name
 
     def start(self) -> "Backend":
         found = {each.name: each for each in entry_points(group=ENTRY_POINT_GROUP)}
-        if self.name not in found:
-            raise Unavailable(unknown("backend", self.name, sorted(found)))
-        backend: Backend = found[self.name].load()(self)
+        name = "python" if self.is_function else self.name
+        if name not in found:
+            raise Unavailable(unknown("backend", name, sorted(found)))
+        try:
+            backend: Backend = found[name].load()(self)
+        except ModuleNotFoundError as error:
+            hint = f"; install opgauge with the extra [{name}]" if name in _EXTRAS else ""
+            raise Unavailable(f"{error}{hint}") from None
         return backend
 
 
@@ -91,8 +117,11 @@ class Backend(ABC):
     """Made once in a worker process, from a `BackendSpec`. May raise `Unavailable`."""
 
     device = Device("CPU")
+    takes_launch_files = False
 
     def __init__(self, spec: BackendSpec) -> None:
+        if spec.kernel and not self.takes_launch_files:
+            raise Unavailable("--kernel needs a WGSL backend: wgpu or browser")
         self.spec = spec
 
     @abstractmethod
@@ -102,3 +131,6 @@ class Backend(ABC):
     def advise(self, reduction: int) -> str | None:
         """A quirk of the device that could explain a failure on a reduction of this length."""
         return None
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of anything that would outlive the process."""

@@ -24,6 +24,11 @@ def halfwords(array: Array) -> Array:
     return array.reshape(-1).view(np.uint16)
 
 
+def overrun_message(name: str, offsets: Array) -> str:
+    """`offsets` are those of the changed halfwords, in bytes from the end of the tensor."""
+    return f"write past the end of {name}: bytes {offsets[0]:,} to {offsets[-1] + 1:,} after it"
+
+
 def holds(array: Array, pattern: int) -> Array:
     """For each element, whether its bits are the pattern's."""
     unsigned = np.dtype(f"u{array.itemsize}")

@@ -98,7 +98,7 @@ def resolve(spec: CaseSpec, op: Signature, arrays: Arrays, path: Path | None = N
             )
 
     skip_gpu = spec.skip_gpu.reason if spec.skip_gpu else None
-    call = replace(call, tunables=spec.tunables)
+    call = replace(call, tunables=spec.tunables, label=spec.name)
     return Case(spec.name, call, sources, declared, spec.requires, skip_gpu, path)
 
 

@@ -1,12 +1,14 @@
 """The base of every model that is read from a user's file, and its error messages."""
 
+import tomllib
 from collections.abc import Iterator, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
-from opgauge.spec.errors import near_miss, unknown
+from opgauge.spec.errors import InvalidInput, near_miss, unknown
 
 
 class Model(BaseModel):
@@ -26,6 +28,32 @@ class Model(BaseModel):
                 if key not in known and (closed or near_miss(key, known)):
                     raise ValueError(unknown("key", key, known))
         return data
+
+
+class TomlModel(Model):
+    """A table in one of our own TOML formats, where every unknown key is an error."""
+
+    model_config = ConfigDict(alias_generator=None, extra="forbid")
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate(tomllib.loads(read_text(path)))
+        except tomllib.TOMLDecodeError as error:
+            raise InvalidInput(f"{path}: invalid TOML: {error}") from None
+        except ValidationError as error:
+            keys, problem = first_problem(error)
+            places = filter(None, [str(path), field_path(keys), problem])
+            raise InvalidInput(": ".join(places)) from None
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InvalidInput(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise InvalidInput(f"{path}: not UTF-8: {error}") from None
 
 
 def unknown_keys(value: object) -> Iterator[str]:

@@ -116,5 +116,13 @@ InputRule: TypeAlias = Dims | Elements | BroadcastsTo
 OutputRule: TypeAlias = Dims | Reduced
 
 
+def ceil_div(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def next_pow2(at_least: int) -> int:
+    return 1 << max(0, at_least - 1).bit_length()
+
+
 def _product(term: list[str], scope: Scope) -> int:
     return math.prod(int(factor) if factor.isdigit() else scope.dims[factor] for factor in term)

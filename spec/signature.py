@@ -69,6 +69,8 @@ class Call:
     attrs: dict[str, Any]
     axes: tuple[int, ...]
     tunables: dict[str, Any] = field(default_factory=dict)
+    label: str = ""
+    """The name of the case that it comes from."""
 
     @property
     def dtype(self) -> str:
@@ -120,6 +122,12 @@ class Signature:
     @property
     def name(self) -> str:
         return self.id.rpartition(".")[2]
+
+    @property
+    def spellings(self) -> dict[str, str]:
+        """The schema's name for every spelling of every tensor."""
+        tensors: list[Tensor[Any]] = [*self.inputs, *self.outputs]
+        return {spelling: tensor.name for tensor in tensors for spelling in tensor.spellings}
 
     def name_inputs(self, given: Mapping[str, Value]) -> dict[str, Value]:
         """Key by the schema's names, in signature order."""

@@ -7,9 +7,10 @@ from typing import Any
 from opgauge.backends.interface import Device
 from opgauge.backends.kernels.layout import Layout, broadcast_strides
 from opgauge.backends.kernels.shader import TUNABLES, Shader, Tuning
-from opgauge.backends.webgpu.plan import Pass, Plan, ceil_div
+from opgauge.backends.webgpu.plan import Pass, Plan
 from opgauge.spec.errors import Unsupported
 from opgauge.spec.formats import Shape
+from opgauge.spec.shapes import ceil_div, next_pow2
 from opgauge.spec.signature import Call
 
 _HELD_ELEMENTS = 32
@@ -124,9 +125,5 @@ def _lanes(layout: Layout, tuning: Tuning, items: int) -> int:
     """A power of two that divides the workgroup, and leaves each lane its share of `items`."""
     most = tuning.workgroup_size & -tuning.workgroup_size
     if layout.by_column:
-        most = max(1, most // min(_COLUMNS, _power_of_two(layout.groups)))
-    return min(most, _power_of_two(ceil_div(items, tuning.lane_words)))
-
-
-def _power_of_two(at_least: int) -> int:
-    return 1 << (at_least - 1).bit_length()
+        most = max(1, most // min(_COLUMNS, next_pow2(layout.groups)))
+    return min(most, next_pow2(ceil_div(items, tuning.lane_words)))

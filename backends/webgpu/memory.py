@@ -7,9 +7,10 @@ import numpy as np
 
 from opgauge.backends.interface import Buffers, Device
 from opgauge.backends.poison import GUARD_BYTES, INPUT_GUARD, OUTPUT_GUARD, halfwords
-from opgauge.backends.webgpu.plan import Plan, ceil_div
+from opgauge.backends.webgpu.plan import Plan
 from opgauge.spec.errors import Unsupported
 from opgauge.spec.formats import Array
+from opgauge.spec.shapes import ceil_div
 from opgauge.spec.signature import Call
 
 _PIECE = 1 << 22  # In halfwords. Each transfer is staged in a buffer of its own size.

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import wgpu
 
 from opgauge.backends.interface import BackendSpec
-from opgauge.backends.webgpu.adapters import choose, describe
+from opgauge.backends.webgpu.adapters import choose, describe, list_adapters
 from opgauge.backends.webgpu.backend import WebGpuBackend
+from opgauge.backends.webgpu.directives import fit_directives, rejection
 from opgauge.backends.webgpu.plan import Pass, Storage, Uniform
 from opgauge.spec.formats import Array
 
@@ -29,18 +31,48 @@ class WgpuBackend(WebGpuBackend):
     def compile(self, step: Pass) -> None:
         if step.pipeline_key in self._pipelines:
             return
-        # wgpu has subgroups without the directive, which browsers need, and rejects it.
-        source = re.sub(r"enable\s+subgroups\s*;", "", step.source)
+        # wgpu has subgroups without the directives, which browsers need, and rejects them.
+        source = fit_directives(step.source, self.device, implied={"subgroups", "subgroup_id"})
         entries: list[Any] = [
             {"binding": number, "visibility": "COMPUTE", "buffer": {"type": binding.kind}}
             for number, binding in step.bindings.items()
         ]
-        group = self._gpu.create_bind_group_layout(entries=entries)
-        module = self._gpu.create_shader_module(code=source)
-        self._pipelines[step.pipeline_key] = self._gpu.create_compute_pipeline(
-            layout=self._gpu.create_pipeline_layout(bind_group_layouts=[group]),
-            compute={"module": module, "entry_point": step.entry, "constants": step.constants},
-        )
+        try:
+            module = self._gpu.create_shader_module(code=source)
+            group = self._gpu.create_bind_group_layout(entries=entries)
+            self._pipelines[step.pipeline_key] = self._gpu.create_compute_pipeline(
+                layout=self._gpu.create_pipeline_layout(bind_group_layouts=[group]),
+                compute={"module": module, "entry_point": step.entry, "constants": step.constants},
+            )
+        except wgpu.GPUError as error:
+            message = re.sub(r"wgsl:(\d+)", lambda found: step.origin(int(found[1])), str(error))
+            raise rejection(step, re.sub(r"^.*?In wgpu\w+\s*", "", message, flags=re.S)) from None
+        self._warm_up(step)
+
+    def _warm_up(self, step: Pass) -> None:
+        """Mesa compiles at the first dispatch, so make one that has no workgroups.
+
+        It is indirect, because wgpu would leave out a direct one.
+        """
+        usage = "UNIFORM|STORAGE|INDIRECT"
+        size = min(1 << 16, self.device.limits["maxUniformBufferBindingSize"])
+        zeros = {n: self._gpu.create_buffer(size=size, usage=usage) for n in (-1, *step.bindings)}
+        encoder = self._gpu.create_command_encoder()
+        # A binding may need more than `size`. The pipeline is then compiled when it first runs.
+        with suppress(wgpu.GPUValidationError):
+            grid = zeros.pop(-1)
+            compute = self._begin(encoder, step, zeros)
+            compute.dispatch_workgroups_indirect(grid, 0)
+            compute.end()
+            self._gpu.queue.submit([encoder.finish()])
+            self._gpu.queue.on_submitted_work_done_sync()
+
+    def uncapped_adapter(self) -> str:
+        for position, adapter in enumerate(list_adapters()):
+            with suppress(RuntimeError):  # Some adapters are listed and cannot make a device.
+                if WgpuBackend(BackendSpec("wgpu", str(position))).loop_cap is None:
+                    return f"--adapter {position}, {describe(adapter).name}"
+        return super().uncapped_adapter()
 
     def allocate(self, name: str, size: int) -> None:
         self._buffers[name] = self._gpu.create_buffer(size=size, usage=_STORAGE)
@@ -53,15 +85,8 @@ class WgpuBackend(WebGpuBackend):
     def dispatch(self, passes: Sequence[Pass]) -> None:
         encoder = self._gpu.create_command_encoder()
         for step in passes:
-            pipeline = self._pipelines[step.pipeline_key]
-            entries: list[Any] = [
-                {"binding": number, "resource": self._resource(binding)}
-                for number, binding in step.bindings.items()
-            ]
-            layout = pipeline.get_bind_group_layout(0)
-            compute = encoder.begin_compute_pass()
-            compute.set_pipeline(pipeline)
-            compute.set_bind_group(0, self._gpu.create_bind_group(layout=layout, entries=entries))
+            resources = {number: self._resource(each) for number, each in step.bindings.items()}
+            compute = self._begin(encoder, step, resources)
             compute.dispatch_workgroups(*step.grid)
             compute.end()
         self._gpu.queue.submit([encoder.finish()])
@@ -73,6 +98,19 @@ class WgpuBackend(WebGpuBackend):
     def release(self) -> None:
         while self._buffers:
             self._buffers.popitem()[1].destroy()
+
+    def _begin(
+        self, encoder: wgpu.GPUCommandEncoder, step: Pass, resources: dict[int, wgpu.GPUBuffer]
+    ) -> wgpu.GPUComputePassEncoder:
+        pipeline = self._pipelines[step.pipeline_key]
+        entries: list[Any] = [{"binding": n, "resource": each} for n, each in resources.items()]
+        group = self._gpu.create_bind_group(
+            layout=pipeline.get_bind_group_layout(0), entries=entries
+        )
+        compute = encoder.begin_compute_pass()
+        compute.set_pipeline(pipeline)
+        compute.set_bind_group(0, group)
+        return compute
 
     def _resource(self, binding: Storage | Uniform) -> wgpu.GPUBuffer:
         if isinstance(binding, Storage):

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
 
+from opgauge.spec.shapes import ceil_div
+
 Grid: TypeAlias = tuple[int, int, int]
 
 MAX_WORKGROUPS = 65535
@@ -44,6 +46,9 @@ class Pass:
     origins: tuple[str, ...] = ()
     """The `file:line` that each line of the source came from, for compile errors."""
 
+    def origin(self, line: int) -> str:
+        return self.origins[line - 1] if 0 < line <= len(self.origins) else f"wgsl:{line}"
+
     @cached_property
     def pipeline_key(self) -> str:
         """Equal for passes that can share a compiled pipeline."""
@@ -66,10 +71,6 @@ class Plan:
     def storage(self) -> list[Storage]:
         bindings = (binding for step in self.passes for binding in step.bindings.values())
         return [binding for binding in bindings if isinstance(binding, Storage)]
-
-
-def ceil_div(count: int, size: int) -> int:
-    return -(-count // size)
 
 
 def fold(workgroups: int) -> Grid:

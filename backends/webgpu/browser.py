@@ -1,0 +1,93 @@
+"""The `browser` backend: executes plans in headless Chromium, through Playwright."""
+
+import shutil
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from playwright.sync_api import Error, sync_playwright
+
+from opgauge.backends.interface import BackendSpec, Device
+from opgauge.backends.webgpu.backend import WebGpuBackend
+from opgauge.backends.webgpu.directives import fit_directives, rejection
+from opgauge.backends.webgpu.plan import Pass, Storage, Uniform
+from opgauge.spec.errors import Unavailable
+from opgauge.spec.formats import Array
+
+_EXECUTABLES = ("chromium", "chromium-browser", "google-chrome", "chrome")
+
+
+class BrowserBackend(WebGpuBackend):
+    def __init__(self, spec: BackendSpec) -> None:
+        super().__init__(spec)
+        self._playwright = sync_playwright().start()
+        executable = next(filter(None, map(shutil.which, _EXECUTABLES)), None)
+        try:
+            self._browser = self._playwright.chromium.launch(
+                executable_path=executable, args=["--enable-unsafe-webgpu"]
+            )
+        except Error as error:
+            self._playwright.stop()
+            raise Unavailable(
+                "put Chromium on PATH (`apt-get install chromium`), or run "
+                f"`playwright install chromium`. {error.message.splitlines()[0]}"
+            ) from None
+        self._page = self._browser.new_page()
+        self._page.goto(Path(__file__).with_name("browser.html").as_uri())
+        if not (found := self._call("start")):
+            raise Unavailable(f"Chromium {self._browser.version} offers no WebGPU adapter")
+        name = f"{found['name']} [Chromium {self._browser.version}]"
+        self.device = Device(name, True, frozenset(found["features"]), found["limits"])
+        self._keys: dict[str, int] = {}
+
+    def compile(self, step: Pass) -> None:
+        if step.pipeline_key in self._keys:
+            return
+        source, key = fit_directives(step.source, self.device), len(self._keys)
+        kinds = [[number, binding.kind] for number, binding in step.bindings.items()]
+        if errors := self._call("compile", key, source, step.entry, step.constants, kinds):
+            lines = [
+                f"{step.origin(n)}:{column}: {text}" if n else text for n, column, text in errors
+            ]
+            raise rejection(step, "\n".join(lines))
+        self._keys[step.pipeline_key] = key
+
+    def allocate(self, name: str, size: int) -> None:
+        self._call("allocate", name, size)
+
+    def write(self, name: str, offset: int, bits: Array) -> None:
+        self._call("write", name, offset, b64encode(bits.data).decode())
+
+    def dispatch(self, passes: Sequence[Pass]) -> None:
+        described = [
+            {
+                "key": self._keys[step.pipeline_key],
+                "bindings": [[number, _describe(each)] for number, each in step.bindings.items()],
+                "grid": list(step.grid),
+            }
+            for step in passes
+        ]
+        self._call("dispatch", described)
+
+    def read(self, name: str, offset: int, size: int) -> Array:
+        return np.frombuffer(b64decode(self._call("read", name, offset, size)), np.uint16)
+
+    def release(self) -> None:
+        self._call("release")
+
+    def close(self) -> None:
+        self._browser.close()
+        self._playwright.stop()
+
+    def _call(self, method: str, *args: Any) -> Any:
+        return self._page.evaluate(
+            "([method, args]) => opgauge[method](...args)", [method, [*args]]
+        )
+
+
+def _describe(binding: Storage | Uniform) -> dict[str, str]:
+    if isinstance(binding, Storage):
+        return {"buffer": binding.buffer}
+    return {"data": b64encode(binding.data).decode()}
