@@ -9,12 +9,13 @@ from opgauge.backends.interface import Fault, check_output
 from opgauge.judge import Judge, Rules
 from opgauge.reference.bounded import Expected
 from opgauge.reference.profiles import profile_named
+from opgauge.reports.text import details
 from opgauge.results import OutputResult, Status
 from opgauge.spec.errors import InvalidInput, Unsupported
 from opgauge.spec.formats import Array
 from opgauge.spec.ops import find
 from opgauge.spec.signature import Signature, Tensor, TensorType
-from opgauge.verdict import details, verdict
+from opgauge.verdict import verdict
 
 Arrays: TypeAlias = Mapping[str, Any] | Sequence[Any] | Any
 """By name, in signature order, or a single array. None stands for one that is absent."""

@@ -1,15 +1,11 @@
 """What a run found. These models are the JSON report, field for field."""
 
-from collections import Counter
-from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
 Status: TypeAlias = Literal["pass", "fail", "error", "skip", "inapplicable"]
 Test: TypeAlias = Literal["derived", "declared"]
-
-STATUSES: tuple[Status, ...] = ("pass", "fail", "error", "skip", "inapplicable")
 
 
 class Record(BaseModel):
@@ -54,17 +50,35 @@ class Result(Record):
     ignored_tunables: list[str] = []
     notes: list[str] = []
     replay: str | None = None
+    expected_failure: str | None = None
+    """The reason that an expected-failures file gives for this case."""
     seconds: float = 0.0
+
+    @property
+    def title(self) -> str:
+        return f"{self.op.rpartition('.')[2]}/{self.case}"
+
+    @property
+    def outcome(self) -> str:
+        """The status, in the light of the expected failures."""
+        if self.expected_failure is None:
+            return self.status
+        return "unexpected pass" if self.status == "pass" else "expected failure"
+
+    @property
+    def was_judged(self) -> bool:
+        return self.status in ("pass", "fail", "error")
+
+    @property
+    def is_bad(self) -> bool:
+        return self.outcome in ("fail", "error")
 
 
 class RunReport(Record):
     version: Literal[1] = 1
     profile: str
+    accumulate: str
     tolerance: str
     devices: dict[str, str]
     """The device of each backend."""
     results: list[Result] = []
-
-
-def tally(results: Iterable[Result]) -> Counter[Status]:
-    return Counter(result.status for result in results)

@@ -12,7 +12,8 @@ from opgauge.judge import Contradiction, Judge, Rules
 from opgauge.results import Result
 from opgauge.serve import KernelError, Ran
 from opgauge.spec.case import Case, UnsupportedCase
-from opgauge.spec.errors import Unsupported
+from opgauge.spec.errors import InvalidInput, Unsupported
+from opgauge.spec.expressions import evaluate, names_of
 from opgauge.spec.fixture import Requires
 from opgauge.verdict import verdict
 from opgauge.worker import Worker
@@ -26,6 +27,8 @@ class Settings:
     rules: Rules = field(default_factory=Rules)
     timeout: float = 60.0
     run_skipped: bool = False
+    when: str | None = None
+    """An expression. Cases for which it is false are inapplicable."""
 
 
 def run_case(case: Case | UnsupportedCase, worker: Worker, settings: Settings) -> Result:
@@ -40,6 +43,8 @@ def run_case(case: Case | UnsupportedCase, worker: Worker, settings: Settings) -
         if worker.device.is_gpu and case.skip_gpu is not None and not settings.run_skipped:
             result.status, result.reason = "skip", case.skip_gpu
         else:
+            if settings.when and not evaluate(settings.when, names_of(case.call)):
+                raise Unsupported(f"--when is false: {settings.when}")
             _check_requirements(case.requires, worker.device)
             worker.prepare(case.call)
             with Arena.create(case.call) as arena:
@@ -48,14 +53,14 @@ def run_case(case: Case | UnsupportedCase, worker: Worker, settings: Settings) -
         result.status, result.reason = "inapplicable", str(reason)
     except Fault as fault:
         result.status, result.reason = "fail", str(fault)
-    except (KernelError, CompileError, Contradiction) as error:
+    except (KernelError, CompileError, Contradiction, InvalidInput) as error:
         result.status, result.reason = "error", str(error)
     result.seconds = round(time.perf_counter() - started, 4)
     return result
 
 
 def _check_requirements(requires: Requires, device: Device) -> None:
-    if not device.is_gpu:
+    if not device.limits:
         return
     if missing := [name for name in requires.features if name not in device.features]:
         raise Unsupported(f"the case requires {', '.join(missing)}, which the device lacks")
@@ -89,30 +94,32 @@ class _Trial:
         if not case.call.is_empty:
             result.ignored_tunables = sorted(case.call.tunables.keys() - first.report.tunables)
         self._record(first)
-        if not case.call.is_empty and (case.call.nbytes <= SMALL_BYTES or result.status != "pass"):
-            self._repeat(first)
+        again = case.call.nbytes <= SMALL_BYTES or result.status != "pass"
+        if again and not case.call.is_empty and (fault := self._repeat(first)):
+            result.status, result.reason = "fail", fault
         if result.status == "fail" and (advice := self.worker.advise(self.judge.graph.reduction)):
             result.notes.append(advice)
 
-    def _repeat(self, first: Ran) -> None:
-        """Run on other poison, which changes nothing unless the kernel is at fault or varies."""
+    def _repeat(self, first: Ran) -> str | None:
+        """Run on other poison, and name the memory fault that a different result points to."""
         left = {name: holds(self.outputs[name], NAN_POISON) for name in first.digests}
         second = self._run(FINITE_POISON)
         if second.digests == first.digests:
-            return
+            return None
         for name, mask in left.items():
             if (unwritten := mask & holds(self.outputs[name], FINITE_POISON)).any():
                 count = f"{np.count_nonzero(unwritten):,} of {unwritten.size:,} elements of {name}"
                 start = np.argwhere(unwritten)[0].tolist()
-                raise Fault(f"unwritten output: {count} were never written, from index {start}")
+                return f"unwritten output: {count} were never written, from index {start}"
         if self.result.status != "fail":
             self._record(second)
         if self.result.status == "fail" and all(
             self._run(poison).digests == earlier.digests
             for poison, earlier in ((NAN_POISON, first), (FINITE_POISON, second))
         ):
-            raise Fault("stale memory read: the result depends on what outputs or scratch held")
+            return "stale memory read: the result depends on what the outputs or scratch held"
         self.result.notes.append("not deterministic: two runs on the same inputs differ")
+        return None
 
     def _run(self, poison: int) -> Ran:
         return self.worker.run(self.arena, poison, self.settings.timeout)

@@ -4,17 +4,19 @@ import faulthandler
 import multiprocessing
 import os
 import signal
+import subprocess
 import sys
-import threading
 import traceback
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 from xxhash import xxh3_64_intdigest
 
 from opgauge.arena import Arena
 from opgauge.backends.interface import (
+    Backend,
     BackendSpec,
     Buffers,
     CompileError,
@@ -51,6 +53,7 @@ class Ran:
 class Host:
     """Each method is one request."""
 
+    backend: Backend
     kernel: Kernel
 
     def start(self, spec: BackendSpec) -> Device:
@@ -74,19 +77,23 @@ class Host:
     def advise(self, reduction: int) -> str | None:
         return self.backend.advise(reduction)
 
+    def close(self) -> None:
+        if hasattr(self, "backend"):
+            self.backend.close()
+
 
 def serve(connection: Connection) -> None:
     if sys.platform != "win32":
         os.setsid()  # The runner ends this group, with whatever a kernel has started in it.
+        _die_with(multiprocessing.parent_process())
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     faulthandler.enable()
-    threading.Thread(target=_die_with_runner, daemon=True).start()
     host = Host()
     while True:
         try:
             method, args = connection.recv()
-        except EOFError:
-            return
+        except (EOFError, ConnectionResetError):
+            return host.close()
         try:
             reply = getattr(host, method)(*args)
         except _EXPECTED as error:
@@ -97,10 +104,14 @@ def serve(connection: Connection) -> None:
         connection.send(reply)
 
 
-def _die_with_runner() -> None:
-    if runner := multiprocessing.parent_process():
-        runner.join()
-        os._exit(1)
+def _die_with(runner: BaseProcess | None) -> None:
+    """End this process group if the runner is killed before it can do so.
+
+    A thread could not: a kernel that hangs may hold the interpreter lock.
+    """
+    if runner is not None:
+        watch = ["sh", "-c", "read _; kill -TERM 0"]
+        subprocess.Popen(watch, stdin=runner.sentinel, stdout=subprocess.DEVNULL)
 
 
 def _digests(tensors: Tensors) -> dict[str, int]:
@@ -112,4 +123,4 @@ def _describe(error: Exception) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if "site-packages" not in Path(frame.filename).parts]
     last = (own or frames)[-1]
-    return f"{type(error).__name__}: {error} (at {last.filename}:{last.lineno})"
+    return f"{type(error).__name__}: {str(error).strip()} (at {last.filename}:{last.lineno})"

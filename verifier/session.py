@@ -8,8 +8,10 @@ from opgauge.backends.interface import BackendSpec
 from opgauge.fixtures import BUNDLED
 from opgauge.results import Result
 from opgauge.runner import Settings, run_case
+from opgauge.selection import Selection
 from opgauge.spec.case import Case, UnsupportedCase
 from opgauge.spec.errors import Unavailable
+from opgauge.waivers import Waivers
 from opgauge.worker import Worker
 
 
@@ -33,26 +35,37 @@ def started(
 
 
 def run(
-    cases: Sequence[Case | UnsupportedCase], workers: Sequence[Worker], settings: Settings
+    cases: Sequence[Case | UnsupportedCase],
+    workers: Sequence[Worker],
+    settings: Settings,
+    waivers: Waivers | None = None,
+    stop_early: bool = False,
 ) -> Iterator[Result]:
     for case in cases:
         for worker in workers:
             result = run_case(case, worker, settings)
             if result.status in ("fail", "error"):
                 result.replay = replay_command(case, worker.spec, settings)
+            if waivers and result.was_judged:
+                result.expected_failure = waivers.reason_for(result, worker.device.name)
             yield result
+            if stop_early and result.is_bad:
+                return
 
 
 def replay_command(case: Case | UnsupportedCase, backend: BackendSpec, settings: Settings) -> str:
     defaults = Settings()
     from_file = case.path is not None and not case.path.is_relative_to(BUNDLED)
     options = {
-        "--backend": (backend.name, None),
+        "--backend": (backend.name, "outputs"),
+        "--outputs": (backend.outputs, None),
+        "--arrays": (backend.arrays, None),
         "--adapter": (backend.adapter, None),
         "--kernel": (backend.kernel, None),
         "--op": (case.op_id, None),
         "--case": (case.name, None),
         "--profile": (settings.rules.profile.name, defaults.rules.profile.name),
+        "--accumulate": (settings.rules.profile.working.name, defaults.rules.profile.working.name),
         "--tolerance": (settings.rules.tolerance, defaults.rules.tolerance),
         "--timeout": (settings.timeout, defaults.timeout),
     }
@@ -62,4 +75,6 @@ def replay_command(case: Case | UnsupportedCase, backend: BackendSpec, settings:
             words += [option, str(value)]
     if isinstance(case, Case) and case.skip_gpu is not None and settings.run_skipped:
         words.append("--run-skipped")
+    if isinstance(case, Case) and case.call.nbytes > Selection.max_bytes:
+        words += ["--max-size", str(case.call.nbytes)]
     return shlex.join(words)

@@ -1,4 +1,4 @@
-"""From judged outputs to a status, and to words."""
+"""From judged outputs to a status."""
 
 from collections.abc import Sequence
 
@@ -15,26 +15,6 @@ def verdict(outputs: Sequence[OutputResult]) -> tuple[Status, str]:
     if elements and elements == sum(output.undecided for output in outputs):
         return "inapplicable", "nothing could be decided: no element has a bound or a tolerance"
     return "pass", ""
-
-
-def details(output: OutputResult) -> list[str]:
-    """What there is to say about one output after its headline."""
-    lines = []
-    if worst := output.worst:
-        lines.append(
-            f"worst: {output.name}{worst.index} got {worst.got:.9g}, wanted {worst.wanted:.9g}, "
-            f"allowed +/-{worst.allowed:.3g} ({worst.excess:.3g}x over)"
-        )
-        if output.stricter_than_op:
-            lines.append("the derived bound holds, so the fixture is stricter than the op")
-        lines.append(
-            "worst-case also rejects it: no summation order or rounding explains this"
-            if output.worst_case_rejects
-            else "worst-case would not reject it"
-        )
-    if output.undecided:
-        lines.append(f"{output.undecided:,} of {output.elements:,} undecided in {output.name}")
-    return lines
 
 
 def _headline(output: OutputResult) -> str:

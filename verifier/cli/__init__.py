@@ -7,6 +7,8 @@ from typing import Any
 import typer
 
 from opgauge.cli.devices import devices
+from opgauge.cli.export import export
+from opgauge.cli.new import new
 from opgauge.cli.options import complain
 from opgauge.cli.verify import verify
 from opgauge.spec.errors import InvalidInput, Unavailable
@@ -21,7 +23,7 @@ _STYLE: dict[str, Any] = {
 app = typer.Typer(
     help="Verify ML operator kernels against derived error bounds.", no_args_is_help=True, **_STYLE
 )
-for command in (verify, devices):
+for command in (verify, new, export, devices):
     app.command()(command)
 
 

@@ -22,6 +22,11 @@ class ToleranceName(StrEnum):
     DECLARED = "declared"
 
 
+class AccumulateName(StrEnum):
+    FLOAT32 = "float32"
+    FLOAT16 = "float16"
+
+
 def _size(text: str) -> int:
     from pydantic import ByteSize, TypeAdapter, ValidationError
 
@@ -54,6 +59,32 @@ Adapter = Annotated[
     Option(metavar="TEXT", help="A number or part of a name from `opgauge devices`."),
 ]
 ProfileChoice = Annotated[ProfileName, Option(help="What a correct kernel is allowed to do.")]
+
+
+Accumulate = Annotated[
+    AccumulateName, Option(help="The precision that the kernel's intermediate results have.")
+]
+Backends = Annotated[
+    list[str] | None,
+    Option(
+        "--backend",
+        metavar="NAME",
+        help="numpy, wgpu, browser, onnxruntime, onnxruntime-webgpu or file.py:function. "
+        "May be repeated. Default: numpy, and wgpu if there is an adapter.",
+    ),
+]
+LaunchFile = Annotated[
+    Path | None, Option("--kernel", metavar="FILE", help="A launch file for your own WGSL.")
+]
+Arrays = Annotated[
+    str | None,
+    Option(metavar="KIND", help="What a Python kernel takes: numpy, torch, torch:cuda, jax, cupy."),
+]
+When = Annotated[
+    str | None,
+    Option(metavar="EXPR", help="Run a case only if this holds: 'shapes.X[-1] % 4 == 0'."),
+]
+Timeout = Annotated[float, Option(min=0.001, metavar="SECONDS", help="For one run of a kernel.")]
 
 
 def complain(level: str, message: str) -> None:

@@ -1,14 +1,14 @@
 """Results as they arrive: a progress bar on a terminal, and a line for each in a log."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from opgauge.reports.text import printable
-from opgauge.results import STATUSES, Result, RunReport, tally
-from opgauge.verdict import details
+from opgauge.reports.text import explanation, printable
+from opgauge.results import Result, RunReport
 
 _STYLES = {
     "pass": "green",
@@ -16,6 +16,8 @@ _STYLES = {
     "error": "bold magenta",
     "skip": "yellow",
     "inapplicable": "cyan",
+    "expected failure": "yellow",
+    "unexpected pass": "bold yellow",
 }
 
 
@@ -34,7 +36,7 @@ class Terminal:
         with progress:
             task = progress.add_task("", total=total)
             for result in results:
-                lines = _explanation(result)
+                lines = explanation(result)
                 if lines or not interactive:
                     self._show(result, lines)
                 progress.update(task, advance=1, description=_title(result))
@@ -43,31 +45,18 @@ class Terminal:
     def summarize(self, report: RunReport, seconds: float) -> None:
         self.console.print()
         for backend, device in report.devices.items():
-            counts = tally(result for result in report.results if result.backend == backend)
-            parts = [Text(f"{counts[s]} {s}", _STYLES[s]) for s in STATUSES if counts[s]]
+            counts = Counter(each.outcome for each in report.results if each.backend == backend)
+            parts = [Text(f"{counts[s]} {s}", style) for s, style in _STYLES.items() if counts[s]]
             heading = Text(printable(f"{backend} on {device}: "))
             self.console.print(heading + Text(", ").join(parts))
         self.console.print(f"profile {report.profile}, {seconds:.1f} s")
 
     def _show(self, result: Result, lines: list[str]) -> None:
-        status = Text(f"{result.status:<12}", _STYLES[result.status])
+        status = Text(f"{result.outcome:<12}", _STYLES[result.outcome])
         self.console.print(Text.assemble(status, " ", _title(result)))
         for line in lines:
             self.console.print(f"    {printable(line)}")
 
 
 def _title(result: Result) -> str:
-    return printable(f"{result.op.rpartition('.')[2]}/{result.case} [{result.backend}]")
-
-
-def _explanation(result: Result) -> list[str]:
-    lines = result.reason.splitlines()
-    lines += [line for output in result.outputs for line in details(output)]
-    lines += [f"note: {note}" for note in result.notes]
-    listed = {
-        "unchecked outputs": result.unchecked,
-        "unguarded buffers": result.unguarded,
-        "ignored tunables": result.ignored_tunables,
-    }
-    lines += [f"{label}: {', '.join(names)}" for label, names in listed.items() if names]
-    return lines + ([f"replay: {result.replay}"] if result.replay else [])
+    return printable(f"{result.title} [{result.backend}]")

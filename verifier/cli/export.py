@@ -1,0 +1,49 @@
+"""`opgauge export`"""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from opgauge.cli import options
+from opgauge.cli.options import AccumulateName, ProfileName, complain
+from opgauge.reports.text import printable
+from opgauge.spec.errors import InvalidInput
+
+
+def export(
+    out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder to write to.")],
+    paths: options.Paths = None,
+    op: options.Op = None,
+    keyword: options.Keyword = None,
+    case: options.CaseName = None,
+    when: options.When = None,
+    profile: options.ProfileChoice = ProfileName.PORTABLE,
+    accumulate: options.Accumulate = AccumulateName.FLOAT32,
+    max_size: options.MaxSize = "4GiB",  # type: ignore[assignment]
+) -> None:
+    """Write each case's inputs, expected values and bounds as safetensors."""
+    from opgauge.export import export_case
+    from opgauge.judge import Rules
+    from opgauge.reference.profiles import profile_named
+    from opgauge.selection import Selection
+    from opgauge.spec.case import Case
+    from opgauge.spec.expressions import evaluate, names_of
+
+    loaded = Selection(paths or (), op, keyword, case, max_size).load()
+    for warning in loaded.warnings:
+        complain("warning", warning)
+    cases = []
+    for each in loaded.cases:
+        if not isinstance(each, Case):
+            complain("warning", f"{each.name} is left out: {each.reason}")
+        elif evaluate(when or True, names_of(each.call)):
+            cases.append(each)
+    if not cases:
+        raise InvalidInput("there is no case to export")
+    [((op_id, name), count)] = Counter((each.op_id, each.name) for each in cases).most_common(1)
+    if count > 1:
+        raise InvalidInput(f"{count} files have a case {op_id}/{name}; export them separately")
+    for each in cases:
+        print(printable(str(export_case(each, out, Rules(profile_named(profile, accumulate))))))

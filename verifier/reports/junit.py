@@ -1,0 +1,30 @@
+"""JUnit XML, which CI systems read."""
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from opgauge.reports.text import explanation, printable
+from opgauge.results import Result, RunReport
+
+
+def junit(report: RunReport) -> str:
+    root = Element("testsuites", name="opgauge")
+    for backend, device in report.devices.items():
+        suite = SubElement(root, "testsuite", name=printable(f"{backend} on {device}"))
+        suite.extend([_case(result) for result in report.results if result.backend == backend])
+        suite.set("tests", str(len(suite)))
+        for total, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+            suite.set(total, str(len(suite.findall(f"testcase/{tag}"))))
+    indent(root)
+    return tostring(root, "unicode", xml_declaration=False)
+
+
+def _case(result: Result) -> Element:
+    case = Element("testcase", classname=result.op, time=str(result.seconds))
+    case.set("name", printable(f"{result.case} [{result.backend}]"))
+    text = "\n".join(map(printable, explanation(result)))
+    if result.status != "pass":
+        tag = {"fail": "failure", "error": "error"}[result.status] if result.is_bad else "skipped"
+        SubElement(case, tag, message=printable(result.reason)).text = text
+    elif text:
+        SubElement(case, "system-out").text = text
+    return case
