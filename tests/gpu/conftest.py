@@ -1,7 +1,11 @@
+import importlib.util
+import shutil
 import subprocess
 import sys
 
 import pytest
+from builders import gated_add, write_fixture
+from shaders import GATED_ADD_LAUNCH
 
 
 @pytest.fixture(scope="session")
@@ -15,3 +19,33 @@ def adapter(request, device_listing, missing):
     if request.param not in device_listing:
         missing(f"there is no {request.param} adapter")
     return request.param
+
+
+@pytest.fixture(scope="session")
+def wgpu(device_listing, missing):
+    """For tests that need one adapter, whichever it is."""
+    if not device_listing:
+        missing("there is no adapter")
+    return "wgpu"
+
+
+@pytest.fixture(scope="session")
+def browser(missing):
+    if not (shutil.which("chromium") and importlib.util.find_spec("playwright")):
+        missing("there is no Chromium, or no Playwright")
+    return "browser"
+
+
+@pytest.fixture
+def launch(tmp_path, verify):
+    """Verifies a shader and launch file, written from text, on GatedAdd or on given cases."""
+
+    def run(shader, launch=GATED_ADD_LAUNCH, *args, cases=None):
+        (tmp_path / "kernel.wgsl").write_text(shader)
+        (tmp_path / "launch.toml").write_text(launch)
+        write_fixture(tmp_path, None, *(cases or [gated_add(shape=(5, 7))]))
+        done = verify("test.json", "--kernel", "launch.toml", *args)
+        done.result = next(iter(done.results.values()), None)
+        return done
+
+    return run

@@ -1,0 +1,97 @@
+import pytest
+from builders import gated_add, layer_norm, tensor
+from shaders import GATED_ADD_LAUNCH, SUM, gated_add_shader
+
+WITH_SCRATCH = GATED_ADD_LAUNCH.replace(" }]", ' }, "extra"]') + '[scratch]\nextra = "4 * 64"\n'
+SCRATCH = "@group(0) @binding(5) var<storage, read_write> extra: array<f32>;"
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        (f"if i < p.count - 3u {{ out[i] = {SUM}; }}", "unwritten output: 3 of 35"),
+        (f"if i < p.count {{ out[i] += {SUM}; }}", "stale memory read"),
+        (f"if i < p.count {{ out[i] = extra[i] + {SUM}; }}", "stale memory read"),
+        (f"if i < p.count {{ out[i] = select(0.0, 1.0, extra[i] > 1.0) + {SUM}; }}", "stale"),
+        (f"out[i] = {SUM};", "write past the end of output: bytes 0 to 115"),
+        ("if i <= p.count { out[i] = x[i]; }", "write past the end of output"),
+        (f"extra[i + 1u] = 1.0; if i < p.count {{ out[i] = {SUM}; }}", "past the end of extra"),
+        (
+            f"if i < p.count {{ out[i] = {SUM}; x[i] = 0.0; }}",
+            "input modified: the kernel wrote to X",
+        ),
+        (f"if i < p.count {{ out[i] = {SUM} + min(abs(x[i + 1u]), 0.0) * y[i + 1u]; }}", "1 of 35"),
+    ],
+)
+def test_each_fault_fails_under_its_name(launch, adapter, body, reason):
+    shader = gated_add_shader(body, SCRATCH, x_access="read_write")
+    done = launch(shader, WITH_SCRATCH, "--adapter", adapter)
+    assert done.result["status"] == "fail"
+    assert reason in done.result["reason"]
+
+
+def test_a_large_case_with_unwritten_elements(launch, adapter):
+    shader = gated_add_shader(f"if i < 1000000u {{ out[i] = {SUM}; }}")
+    done = launch(
+        shader, GATED_ADD_LAUNCH, "--adapter", adapter, cases=[gated_add(shape=(1024, 1024))]
+    )
+    assert "48,576 of 1,048,576 elements of output were never written" in done.result["reason"]
+
+
+def test_buffers_that_the_host_clears_may_be_read(launch, adapter):
+    shader = gated_add_shader(f"if i < p.count {{ out[i] += extra[i] + {SUM}; }}", SCRATCH)
+    done = launch(shader, 'zeroed = ["extra", "output"]' + WITH_SCRATCH, "--adapter", adapter)
+    assert done.result["status"] == "pass"
+
+
+def test_a_measured_buffer_is_bound_exactly(launch, adapter):
+    shader = gated_add_shader(f"if i < arrayLength(&out) {{ out[i] = {SUM}; }}")
+    result = launch(shader, GATED_ADD_LAUNCH, "--adapter", adapter).result
+    assert (result["status"], result["unguarded"]) == ("pass", ["output"])
+
+
+def test_a_buffer_at_the_binding_limit_is_unguarded(launch, adapter):
+    at_limit = WITH_SCRATCH.replace("4 * 64", "min(limits.maxStorageBufferBindingSize, 1 << 31)")
+    shader = gated_add_shader(f"extra[0] = 1.0; if i < p.count {{ out[i] = {SUM}; }}", SCRATCH)
+    result = launch(shader, at_limit, "--adapter", adapter).result
+    assert (result["status"], result["unguarded"]) == ("pass", ["extra"])
+
+
+def test_the_padding_of_an_odd_float16_tensor_may_be_written(launch, adapter):
+    body = """if 2u * i < p.count {
+        let sum = unpack2x16float(x[i]) + unpack2x16float(y[i]) * unpack2x16float(gate[0]).x;
+        out[i] = pack2x16float(sum + vec2(0.0, f32(2u * i + 1u == p.count)));
+    }"""
+    case = gated_add(shape=(7,), dtype="float16")
+    case["inputs"]["gate"] = tensor([1], "float16", data={"kind": "constant", "value": 2})
+    shader, toml = (
+        gated_add_shader(body).replace("<f32>", "<u32>"),
+        GATED_ADD_LAUNCH.replace("float32", "float16"),
+    )
+    assert launch(shader, toml, "--adapter", adapter, cases=[case]).result["status"] == "pass"
+
+
+SERIAL_COPY = """
+@group(0) @binding(0) var<storage> x: array<f32>;
+@group(0) @binding(1) var<storage, read_write> y: array<f32>;
+@group(0) @binding(2) var<uniform> n: u32;
+@compute @workgroup_size(1) fn main() {
+    for (var i = 0u; i < n; i++) { y[i] = x[i]; }
+}
+"""
+
+
+def test_a_failure_on_a_long_reduction_names_the_loop_cap(launch, adapter, device_listing):
+    if "Mesa 22." not in device_listing:
+        pytest.skip("only older Mesa is known to cap loops")
+    toml = """op = "LayerNormalization"
+    [[pass]]
+    shader = "kernel.wgsl"
+    bindings = ["X", "Y", { n = "numel(shapes.X)" }]
+    dispatch = 1"""
+    cases = [layer_norm("long", (1, 70000)), layer_norm("short", (1, 5000))]
+    results = launch(SERIAL_COPY, toml, "--adapter", adapter, cases=cases).results
+    [note] = results["long"]["notes"]
+    assert "after 65,535 iterations" in note
+    assert "try an adapter without a loop cap" in note
+    assert (results["short"]["status"], results["short"]["notes"]) == ("fail", [])
