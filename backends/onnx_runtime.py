@@ -17,6 +17,7 @@ from opgauge.backends.interface import (
     Report,
     store_outputs,
 )
+from opgauge.spec.attributes import Choice
 from opgauge.spec.errors import Unavailable, Unsupported
 from opgauge.spec.ops import find
 from opgauge.spec.signature import Call, TensorType
@@ -71,13 +72,18 @@ class WebGpuProvider(CpuProvider):
 
 
 def _model(call: Call) -> bytes:
-    attrs = dict(call.attrs)
+    # Default choices are left out, so that a version from before an attribute existed still runs.
+    attrs = {
+        attr.name: call.attrs[attr.name]
+        for attr in call.op.attrs
+        if not isinstance(attr, Choice) or call.attrs[attr.name] != attr.default
+    }
     if call.op.name == "MeanVarianceNormalization":
         if attrs.pop("epsilon"):
             raise Unsupported("ONNX Runtime has no epsilon for MeanVarianceNormalization")
-        attrs["axes"] = attrs["axes"] or call.axes
-        if not attrs["axes"]:
+        if not call.axes:
             raise Unsupported("ONNX Runtime needs at least one axis to reduce")
+        attrs["axes"] = attrs["axes"] or call.axes
     inputs, outputs = (
         [tensor.name if tensor.name in call.tensors else "" for tensor in side]
         for side in (call.op.inputs, call.op.outputs)

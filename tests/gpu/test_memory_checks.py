@@ -20,7 +20,7 @@ SCRATCH = "@group(0) @binding(5) var<storage, read_write> extra: array<f32>;"
             f"if i < p.count {{ out[i] = {SUM}; x[i] = 0.0; }}",
             "input modified: the kernel wrote to X",
         ),
-        (f"if i < p.count {{ out[i] = {SUM} + min(abs(x[i + 1u]), 0.0) * y[i + 1u]; }}", "1 of 35"),
+        (f"if i < p.count {{ out[i] = {SUM} + 1e-30 * y[i + 1u]; }}", "1 of 35"),
     ],
 )
 def test_each_fault_fails_under_its_name(launch, adapter, body, reason):
