@@ -5,13 +5,21 @@ adds the error that the profile allows the operation itself.
 """
 
 import math
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from opgauge.reference.ball import Ball, Radius
 from opgauge.reference.profiles import Profile
-from opgauge.reference.sums import Axes, count, sum_error, total, welford_error
+from opgauge.reference.sums import (
+    Axes,
+    count,
+    sum_error,
+    total,
+    welford_mean_error,
+    welford_variance_error,
+)
 from opgauge.spec.blocks import widen
 from opgauge.spec.formats import FORMATS, Array, Format, Shape
 
@@ -22,6 +30,8 @@ class Expected:
 
     value: Array
     bound: Array
+    vague: Array | None = None
+    """Where the bound is too wide for an element inside it to count as right."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,8 @@ class Bounded:
     profile: Profile
     thorough: bool = True
     """Without it, the costly allowances for sums whose errors do not cancel are left out."""
+    vague: list[Array] = field(default_factory=list)
+    """Masks of the divisors met so far that are no larger than their own error."""
 
     def input(self, values: Array) -> Ball:
         stored, value = FORMATS[values.dtype.name], widen(values, np.float64)
@@ -52,7 +64,11 @@ class Bounded:
         if target.precision < self.profile.working.precision:
             bound = np.where(x.size < np.inf, _span(x.value, *self._neighbours(x, target)), bound)
         bound = np.fmin(bound, np.inf)  # Turns NaN, from infinity times zero, into no bound.
-        return Expected(np.asarray(x.value), np.broadcast_to(bound, np.shape(x.value)))
+        shape, vague = np.shape(x.value), None
+        for mask in self.vague:
+            with suppress(ValueError):  # A divisor of another shape did not go into this output.
+                vague = np.broadcast_to(mask if vague is None else mask | vague, shape)
+        return Expected(np.asarray(x.value), np.broadcast_to(bound, shape), vague)
 
     def reshape(self, x: Ball, shape: Shape) -> Ball:
         return x.rearranged(shape=shape)
@@ -86,6 +102,7 @@ class Bounded:
 
     def div(self, a: Ball, b: Ball) -> Ball:
         value, working = a.value / b.value, self.profile.working
+        self._note_divisor(b)
         nearest = np.maximum(b.low, b.size - b.radius)
         # WGSL bounds a quotient only where the divisor and its reciprocal are normal.
         usable = nearest > 0 if self.profile.ieee else _between(nearest, b.reach, working.tiny)
@@ -104,7 +121,10 @@ class Bounded:
     def rsqrt(self, x: Ball) -> Ball:
         value = 1 / np.sqrt(x.value)
         moved = _span(value, 1 / np.sqrt(x.reach), 1 / np.sqrt(x.low))
-        return self._result(value, moved, self.profile.rsqrt, x)
+        self._note_divisor(x)
+        return self._result(
+            value, np.where(x.radius < np.inf, moved, np.inf), self.profile.rsqrt, x
+        )
 
     def exp(self, x: Ball) -> Ball:
         value = np.exp(x.value)
@@ -152,7 +172,7 @@ class Bounded:
         per_term = self.profile.rounding * working.ulp
         moved = (moved + per_term * size) / n
         if welford and self.thorough:
-            moved = np.maximum(moved, welford_error(x.value, value, axes, working))
+            moved = np.maximum(moved, welford_mean_error(x.value, value, axes, working))
         result = self._result(value, moved, self.profile.div - self.profile.rounding)
         if x.floor is not None and np.all(x.floor >= 0):
             result.floor = 0.0
@@ -163,14 +183,18 @@ class Bounded:
         working, deviation = self.profile.working, self._basic(x.value - mean.value, 0.0)
         about_true_mean = self.mean(self.square(deviation), axes)
         value = about_true_mean.value
-        lag = working.ulp * mean.size
+        # A running mean's error enters the variance in the first order.
+        std_dev = np.sqrt(value)
+        running = 2 * std_dev * working.ulp * mean.size
         if self.thorough:
-            lag = lag + welford_error(x.value, mean.value, axes, working)
+            running = np.maximum(
+                running, welford_variance_error(x.value, mean.value, axes, working)
+            )
         noise: Radius = 0.0
         if not x.exact:  # A standard deviation moves by no more than the RMS of the changes.
             radii = np.broadcast_to(x.radius, np.shape(x.value))
             noise = np.sqrt(total(np.square(radii), axes) / count(radii, axes))
-        either_way = about_true_mean.radius + 2 * np.sqrt(value) * (lag + noise) + noise * noise
+        either_way = about_true_mean.radius + running + noise * (2 * std_dev + noise)
         # Deviations from a wrong mean have a larger mean square, never a smaller one.
         result = self._result(value, either_way + np.square(mean.radius), 0)
         result.floor = np.maximum(value - either_way, 0)
@@ -193,6 +217,10 @@ class Bounded:
             radius = np.where(np.maximum(high, -low) > to.max, np.inf, radius)
         return Ball(value, size, radius, radius)
 
+    def _note_divisor(self, x: Ball) -> None:
+        if np.any(mask := (x.radius > x.size / 2) & (x.radius < np.inf)):
+            self.vague.append(np.asarray(mask))
+
     def _neighbours(self, x: Ball, target: Format) -> tuple[Array, Array]:
         """The lowest and highest values that converting `x` to `target` can give."""
         if self.profile.ieee:
@@ -210,11 +238,13 @@ class Bounded:
         """The radius of the sum of `x`, and the sum of its magnitudes."""
         reach, n = x.reach, count(x.value, axes)
         size = total(reach, axes)
-        radius = sum_error(reach, size, axes, self.profile, self.thorough)
-        radius = radius + n * self.profile.underflow
+        radius = self._sum_error(x, reach, size, axes) + n * self.profile.underflow
         if not x.exact:
             radius = radius + total(np.broadcast_to(x.radius, np.shape(x.value)), axes)
         return np.where(size + radius > self.profile.working.max, np.inf, radius), size
+
+    def _sum_error(self, x: Ball, reach: Array, size: Array, axes: Axes) -> Array:
+        return sum_error(reach, size, axes, self.profile, self.thorough)
 
     def _error_function(self, value: Array, x: Ball) -> Ball:
         moved = self.profile.erf_absolute

@@ -1,6 +1,7 @@
 """How far a floating-point sum can be from the true one. docs/bounds.md gives the reasoning."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from opgauge.spec.formats import Array, Format
 
 Axes = tuple[int, ...]
 
-# The same terms round differently in another binade, as when they are divided by n first.
+# The same terms round differently once they are scaled, as they are if divided by n first.
 _PRESCALES = [2 ** (quarter / 4) for quarter in range(4)]
 
 
@@ -35,39 +36,61 @@ def sum_error(sizes: Array, size: Array, axes: Axes, profile: Profile, thorough:
         return np.asarray(any_order * size)
     if not thorough:
         return random_walk * size
-    drift = _drift_error(_as_rows(sizes, axes), profile.working).reshape(size.shape)
-    return np.asarray(np.minimum(np.maximum(random_walk * size, drift), any_order * size))
+    serial = _drift_error(as_rows(sizes, axes), profile.working).reshape(size.shape)
+    return np.asarray(np.minimum(np.maximum(random_walk * size, serial), any_order * size))
 
 
-def welford_error(x: Array, mean: Array, axes: Axes, working: Format) -> Array:
-    """The error of a running mean, whose roundings all lean one way where the row is smooth."""
-    rows = _as_rows(x, axes)
-    n = rows.shape[1]
-    if n < 2:
-        return np.zeros_like(mean)
-    variance = np.square(rows - mean.reshape(-1, 1)).mean(1)
-    smooth = np.square(np.diff(rows)).mean(1) < variance / 4
+def welford_mean_error(x: Array, mean: Array, axes: Axes, working: Format) -> Array:
+    """The error of a running mean on smooth rows, where its roundings all lean one way."""
+    rows = as_rows(x, axes)
     # Step k rounds a mean of prefix / k, and k / n of that error lasts. A run may start
     # anywhere, so the prefix can be as large as the sum of any stretch of the row.
     prefixes = np.cumsum(rows, 1)
     stretch = prefixes.max(1, initial=0) - prefixes.min(1, initial=0)
-    error = working.ulp / 2 * np.minimum(stretch, n / 2 * np.abs(rows).max(1))
-    return np.where(smooth, error, 0).reshape(mean.shape)
+    error = np.minimum(stretch, rows.shape[1] / 2 * np.abs(rows).max(1, initial=0))
+    return np.where(_is_smooth(rows, mean), working.ulp / 2 * error, 0).reshape(mean.shape)
 
 
-def _as_rows(terms: Array, axes: Axes) -> Array:
+def welford_variance_error(x: Array, mean: Array, axes: Axes, working: Format) -> Array:
+    """What the roundings of a running mean do to the variance that is updated beside it.
+
+    Rounding step k shifts the first k elements, which moves the sum of squares by twice that
+    shift times the sum of their deviations. That sum is large where a row has a trend.
+    """
+    rows, means = as_rows(x, axes), mean.reshape(-1, 1)
+    n = rows.shape[1]
+    deviations = np.abs(np.cumsum(rows - means, 1))[:, :-1]
+    from_nearer_end = np.minimum(np.arange(1, n), np.arange(n - 1, 0, -1))
+    running_means = np.abs(means) + deviations / from_nearer_end
+    most = working.ulp * running_means * deviations
+    leaning, six_sigma = most.sum(1), 6 * np.sqrt(np.square(most).sum(1) / 3)
+    error = np.where(_is_smooth(rows, mean), leaning, np.minimum(leaning, six_sigma))
+    return np.asarray(error / n).reshape(mean.shape)
+
+
+def _is_smooth(rows: Array, mean: Array) -> Array:
+    squared_steps = np.square(np.diff(rows)).sum(1)
+    return np.asarray(squared_steps < np.square(rows - mean.reshape(-1, 1)).sum(1) / 4)
+
+
+def as_rows(terms: Array, axes: Axes) -> Array:
     moved = np.moveaxis(terms, axes, range(-len(axes), 0))
     return moved.reshape(math.prod(moved.shape[: moved.ndim - len(axes)]), count(terms, axes))
 
 
+def running_errors(rows: Array, working: Format) -> Iterator[Array]:
+    """The error after each step of a serial sum, tried at several scales."""
+    prefixes = np.cumsum(rows, 1)
+    for prescale in (*_PRESCALES, 1 / rows.shape[1]):
+        running = np.cumsum((rows * prescale).astype(working.name), 1)
+        yield running / np.float64(prescale) - prefixes
+
+
 def _drift_error(rows: Array, working: Format) -> Array:
     """A serial sum's full error where its roundings are seen not to cancel, and 0 elsewhere."""
-    half_ulp = working.ulp / 2
-    drift, serial = np.zeros(len(rows)), np.zeros(len(rows))
-    for ordered in (rows, rows[:, ::-1]):
-        prefixes = np.cumsum(ordered, 1)
-        serial = np.maximum(serial, half_ulp * prefixes.sum(1))
-        for prescale in _PRESCALES:
-            running = np.cumsum((ordered * prescale).astype(working.name), 1)
-            drift = np.maximum(drift, np.abs(running / np.float64(prescale) - prefixes).max(1))
-    return np.where(drift > math.sqrt(rows.shape[1]) * half_ulp * rows.sum(1), serial, 0)
+    n, size = rows.shape[1], rows.sum(1)
+    forwards = (rows * np.arange(n, 0, -1)).sum(1)  # The sum of all prefix sums.
+    serial = working.ulp / 2 * np.maximum(forwards, (n + 1) * size - forwards)
+    runs = (run for order in (rows, rows[:, ::-1]) for run in running_errors(order, working))
+    drift = np.max([np.abs(run).max(1) for run in runs], 0)
+    return np.where(drift > math.sqrt(n) * working.ulp / 2 * size, serial, 0)
