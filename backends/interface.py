@@ -44,6 +44,8 @@ class Device:
     """Whether a case's `requires` and `skipGpu` apply, as they do on software adapters too."""
     features: frozenset[str] = frozenset()
     limits: dict[str, int] = field(default_factory=dict)
+    is_software: bool = False
+    """A WebGPU adapter that runs on the CPU."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,7 @@ class Report:
 
 def store_outputs(call: Call, given: Tensors, buffers: Buffers) -> Report:
     """For a kernel that returns arrays: check them, and copy them into the buffers."""
-    optional = [tensor.name for tensor in call.op.outputs if tensor.optional]
-    omitted = tuple(name for name in optional if name in call.outputs and name not in given)
+    omitted = tuple(name for name in call.outputs if name in call.op.optional and name not in given)
     for name, expected in call.outputs.items():
         if name not in omitted:
             buffers.outputs[name][...] = check_output(name, given.get(name), expected)

@@ -58,17 +58,19 @@ def _mean(x: Array, axes: Axes) -> Array:
     return x / n
 
 
-def _centre(x: Array, axes: Axes, least_unit: float) -> tuple[Array, Array, Array, Array]:
-    """The mean, a power-of-two unit, and the deviations and variance measured in that unit.
+def _unit(x: Array, axes: Axes, least: float) -> Array:
+    """A power of two near each group's largest element. Squares measured in it stay in range."""
+    largest = np.abs(x).max(axes, keepdims=True, initial=least)
+    return np.asarray(np.ldexp(np.float32(0.5), np.frexp(largest)[1]))
 
-    The unit keeps squares from underflowing. The second mean removes the error of the first.
-    """
+
+def _centre(x: Array, axes: Axes, least_unit: float) -> tuple[Array, Array, Array, Array]:
+    """The mean, a unit, and the deviations and variance measured in that unit."""
     rough = _mean(x, axes)
     deviations = x - rough
-    correction = _mean(deviations, axes)
+    correction = _mean(deviations, axes)  # What the first mean was off by.
     deviations -= correction
-    largest = np.abs(deviations).max(axes, keepdims=True, initial=least_unit)
-    unit = np.ldexp(np.float32(0.5), np.frexp(largest)[1])
+    unit = _unit(deviations, axes, least_unit)
     deviations /= unit
     return rough + correction, unit, deviations, _mean(deviations * deviations, axes)
 
@@ -79,8 +81,11 @@ def _gated_rms_norm(call: Call, inputs: Tensors, outputs: Tensors) -> None:
         activation = np.where(gate < 0, decay, 1) / (1 + decay)
         if call.attrs["activation"] != "sigmoid":
             activation *= gate
-        return [x / np.sqrt(_mean(x * x, (1,)) + call.attrs["epsilon"]) * scale * activation]
+        unit = _unit(x, (1,), math.sqrt(epsilon))
+        x = x / unit
+        return [x / np.sqrt(_mean(x * x, (1,)) + epsilon / unit / unit) * scale * activation]
 
+    epsilon = call.attrs["epsilon"]
     width = inputs["scale"].size
     rows = [inputs[name].reshape(-1, width) for name in ("X", "gate", "scale")]
     _blockwise(compute, rows, [outputs["Y"].reshape(-1, width)], whole=(1,))

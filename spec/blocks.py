@@ -43,6 +43,11 @@ def cut(array: Array, block: Block) -> Array:
     return np.asarray(array[index])
 
 
+def as_matrix(tensor: Array) -> Array:
+    """A view whose rows are the last axis."""
+    return tensor.reshape(-1, tensor.shape[-1] if tensor.ndim else 1)
+
+
 def widen(array: Array, dtype: DTypeLike) -> Array:
     """Convert a block, storing narrow rows by column so that NumPy's inner loops are long."""
     extents = [extent for extent in array.shape if extent > 1]

@@ -52,6 +52,7 @@ class Case:
     requires: Requires = field(default_factory=Requires)
     skip_gpu: str | None = None
     path: Path | None = None
+    suite: str = "fixtures"
 
     @property
     def op_id(self) -> str:

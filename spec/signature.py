@@ -124,10 +124,17 @@ class Signature:
         return self.id.rpartition(".")[2]
 
     @property
+    def tensors(self) -> list[Tensor[Any]]:
+        return [*self.inputs, *self.outputs]
+
+    @property
     def spellings(self) -> dict[str, str]:
         """The schema's name for every spelling of every tensor."""
-        tensors: list[Tensor[Any]] = [*self.inputs, *self.outputs]
-        return {spelling: tensor.name for tensor in tensors for spelling in tensor.spellings}
+        return {spelling: tensor.name for tensor in self.tensors for spelling in tensor.spellings}
+
+    @property
+    def optional(self) -> list[str]:
+        return [tensor.name for tensor in self.tensors if tensor.optional]
 
     def name_inputs(self, given: Mapping[str, Value]) -> dict[str, Value]:
         """Key by the schema's names, in signature order."""
@@ -170,6 +177,11 @@ class Signature:
         # An element count defines its dimension outright, so patterns can then divide by it.
         for tensor in sorted(given, key=lambda each: not isinstance(each.shape, Elements)):
             with located(f"inputs.{spelt[tensor.name]}.shape"):
+                if (
+                    0 in (shape := scope.shapes[tensor.name])
+                    and math.prod(filter(None, shape)) >> 56
+                ):
+                    raise InvalidInput(f"{list(shape)} has extents too large to index")
                 tensor.shape.check(scope.shapes[tensor.name], scope)
                 for name in self.nonzero:
                     if scope.dims.get(name) == 0:

@@ -67,11 +67,14 @@ class Route:
         holdable = max(tuning.lane_words, _HELD_ELEMENTS // layout.width)
         steps = ceil_div(layout.words, lanes)
         busy = layout.groups * lanes >= _BUSY_WORKGROUPS * tuning.workgroup_size
-        if steps > (_LONGEST_LOOP if busy else _SHORT_LOOP):
+        if steps > (_LONGEST_LOOP if busy or tuning.few_variants else _SHORT_LOOP):
             # A second loop, over the chunks, has to stay short as well.
             shortest = ceil_div(layout.words, 16 * _LONGEST_LOOP * lanes * lanes)
             steps = min(steps, max(holdable, ceil_div(_SMALLEST_CHUNK, lanes), shortest))
-        return cls(lanes, steps if steps <= holdable else 0, steps * lanes)
+        held = steps if steps <= holdable else 0
+        if tuning.few_variants:
+            held = tuning.lane_words if lanes == 1 and steps <= tuning.lane_words else 0
+        return cls(lanes, held, steps * lanes)
 
 
 def normalization(
@@ -126,4 +129,7 @@ def _lanes(layout: Layout, tuning: Tuning, items: int) -> int:
     most = tuning.workgroup_size & -tuning.workgroup_size
     if layout.by_column:
         most = max(1, most // min(_COLUMNS, next_pow2(layout.groups)))
-    return min(most, next_pow2(ceil_div(items, tuning.lane_words)))
+    wanted = next_pow2(ceil_div(items, tuning.lane_words))
+    if tuning.few_variants and wanted > 1:
+        wanted = 16
+    return min(most, wanted)

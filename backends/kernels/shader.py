@@ -31,14 +31,18 @@ class Tuning:
     workgroup_size: int
     lane_words: int
     """How many words one invocation should handle."""
+    few_variants: bool
+    """On a software adapter, compiling a shader takes longer than running most cases."""
 
     @classmethod
     def of(cls, call: Call, device: Device, lane_words: int) -> "Tuning":
         limits = device.limits
         most = min(limits["maxComputeInvocationsPerWorkgroup"], limits["maxComputeWorkgroupSizeX"])
+        few_variants = device.is_software and not TUNABLES & call.tunables.keys()
         return cls(
-            _tunable(call, "WORKGROUP_SIZE", min(256, most), most),
+            _tunable(call, "WORKGROUP_SIZE", min(64 if few_variants else 256, most), most),
             _tunable(call, "LANE_WORDS", lane_words, _MAX_LANE_WORDS),
+            few_variants,
         )
 
 

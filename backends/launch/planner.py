@@ -8,7 +8,7 @@ from typing import Any
 from opgauge.backends.interface import Device
 from opgauge.backends.launch.model import LaunchFile, PassSpec
 from opgauge.backends.launch.preprocess import preprocess
-from opgauge.backends.launch.reflection import Module, Variable, measures, mentions
+from opgauge.backends.launch.reflection import Module, Variable, is_local, measures, mentions
 from opgauge.backends.launch.scope import Scope, UniformName
 from opgauge.backends.launch.uniforms import pack
 from opgauge.backends.webgpu.plan import Grid, Pass, Plan, Storage, Uniform
@@ -114,8 +114,9 @@ class _Planner:
         self, given: list[Any], module: Module, code: str
     ) -> dict[int, Storage | Uniform]:
         used = [variable for variable in module.variables if mentions(code, variable)]
-        if other := next((variable for variable in used if variable.group), None):
+        for other in (each for each in used if each.group and not is_local(code, each.name)):
             raise InvalidInput(f"{other.name} is in group {other.group}; only group 0 can be bound")
+        used = [variable for variable in used if not variable.group]
         targets = [self.scope.buffer(each) if isinstance(each, str) else each for each in given]
         by_number = _number(targets, module.variables, used)
         bindings: dict[int, Storage | Uniform] = {}

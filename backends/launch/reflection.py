@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from opgauge.spec.errors import InvalidInput, unknown
+from opgauge.spec.expressions import FUNCTIONS, evaluate
 
 _ATTRIBUTES = r"((?:@\s*\w+\s*(?:\((?:[^()]|\([^()]*\))*\))?\s*)*)"
 _VARIABLE = re.compile(_ATTRIBUTES + r"\bvar\s*<\s*(uniform|storage)([^>]*)>\s*(\w+)\s*:([^;]+);")
@@ -36,6 +37,12 @@ class Module:
     """WGSL without comments. Whatever this cannot read is left for the compiler to report."""
 
     def __init__(self, code: str) -> None:
+        functions = list(_FUNCTION.finditer(code))
+        self.entries = [found[2] for found in functions if re.search(r"@\s*compute", found[1])]
+        self._bodies = {found[2]: _block_after(code, found.end()) for found in functions}
+        self.fields_read = set(re.findall(r"\.\s*(\w+)", code))
+        for body in self._bodies.values():
+            code = code.replace(body, "")
         self.definitions = {name: text.strip() for name, text in _NAMED.findall(code)}
         self.structs = {
             name: [
@@ -61,9 +68,6 @@ class Module:
             name: name if (id := self._attribute(given, "id")) is None else str(id)
             for given, name in _OVERRIDE.findall(code)
         }
-        functions = list(_FUNCTION.finditer(code))
-        self.entries = [found[2] for found in functions if re.search(r"@\s*compute", found[1])]
-        self._bodies = {found[2]: _block_after(code, found.end()) for found in functions}
 
     def entry(self, wanted: str | None) -> str:
         if wanted is None and len(self.entries) > 1 and "main" not in self.entries:
@@ -87,13 +91,16 @@ class Module:
         return text.strip()
 
     def integer(self, text: str) -> int:
-        try:
-            return int(self.resolve(text).rstrip("iu"), 0)
-        except ValueError:
-            raise InvalidInput(f"{text.strip()!r} is no integer literal or name of one") from None
+        """The value of a constant expression, which reads as Python once suffixes are gone."""
+        for _ in self.definitions:
+            text = re.sub(r"\b[^\W\d]\w*", self._expanded, text[:10_000])
+        return int(evaluate(re.sub(r"\b(\d\w*)[iu]\b", r"\1", text).replace("/", "//"), FUNCTIONS))
+
+    def _expanded(self, name: re.Match[str]) -> str:
+        return f"({self.definitions[name[0]]})" if name[0] in self.definitions else name[0]
 
     def _attribute(self, attributes: str, name: str) -> int | None:
-        found = re.search(rf"@\s*{name}\s*\(([^),]*)", attributes)
+        found = re.search(rf"@\s*{name}\s*\(((?:[^(),]|\([^()]*\))*)", attributes)
         return self.integer(found[1]) if found else None
 
 
@@ -103,9 +110,14 @@ def mentions(code: str, variable: Variable) -> bool:
 
 def measures(code: str, variable: Variable) -> bool:
     """Whether the code may pass the variable to `arrayLength`, directly or through a pointer."""
-    direct = re.search(rf"\barrayLength\s*\([\s(]*&[\s(]*{variable.name}\b", code)
+    measured = set(re.findall(r"\barrayLength\s*\([\s(&*]*(\w+)", code))
     pointed_to = re.search(rf"[=,(]\s*&\s*{variable.name}\b[\w\s.]*[;,)]", code)
-    return bool(direct or (pointed_to and re.search(r"\barrayLength\s*\((?![\s(]*&\s*\w)", code)))
+    pointers = [name for name in measured if is_local(code, name)]
+    return variable.name in measured or bool(pointed_to and pointers)
+
+
+def is_local(code: str, name: str) -> bool:
+    return bool(re.search(rf"\b(let|var|const)\s+{name}\b|[(,)]\s*{name}\s*:", code))
 
 
 def _block_after(code: str, start: int) -> str:

@@ -12,7 +12,6 @@ from opgauge.spec.shapes import ceil_div
 
 _SCALARS = {"u32": "<I", "i32": "<i", "f32": "<f", "f16": "<e"}
 _SUFFIXES = {"u": "u32", "i": "i32", "f": "f32", "h": "f16"}
-_PADDING = re.compile(r"_|pad|unused|reserved", re.I)
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ def pack(table: Mapping[str, Any], type: str, module: Module, inline: bool) -> b
 
 
 def _pack(value: Any, type: str, module: Module) -> _Packed:
-    """None packs as zeros."""
+    """None packs as zeros, as does a missing field that the shader never reads."""
     type = module.resolve(type)
     if type in _SCALARS:
         return _Packed(data := _scalar(value or 0, type), len(data))
@@ -49,7 +48,7 @@ def _pack(value: Any, type: str, module: Module) -> _Packed:
             return _sequence(value, f"vec{found[3]}<{scalar}>", int(found[2]), module)
         vector = _sequence(value, scalar, int(found[3]), module)
         return _Packed(vector.data, vector.align * (2 if found[3] == "2" else 4))
-    if found := re.fullmatch(r"array\s*<(.+?)(?:,\s*(\w+))?[\s,]*>", type, re.S):
+    if found := re.fullmatch(r"array\s*<(\s*\w+\s*(?:<.*>)?)\s*(?:,([^,<>]+))?[\s,]*>", type, re.S):
         count = module.integer(found[2]) if found[2] else max(1, len(_flat(value)))
         return _sequence(value, found[1], count, module)
     raise InvalidInput(f"cannot fill a value of type {type}")
@@ -82,7 +81,7 @@ def _struct(table: Any, members: list[Member], module: Module) -> _Packed:
         raise InvalidInput(f"expected a table, got {table!r}")
     data, align = b"", 1
     for member in members:
-        if table is not None and member.name not in table and not _PADDING.match(member.name):
+        if table is not None and member.name not in table and member.name in module.fields_read:
             spare = table.keys() - {each.name for each in members}
             hint = (
                 f"; is {match!r} meant for it?" if (match := near_miss(member.name, spare)) else ""

@@ -42,6 +42,7 @@ def describe(adapter: wgpu.GPUAdapter) -> Device:
     return Device(
         f"{info['device']} [{', '.join(filter(None, details))}]",
         is_gpu=True,
+        is_software=info["adapter_type"] == "CPU",
         features=frozenset(_FEATURE_NAMES.get(name, name) for name in adapter.features),
         limits={to_camel(name.replace("-", "_")): n for name, n in adapter.limits.items()},
     )

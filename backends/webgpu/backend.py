@@ -97,7 +97,7 @@ class WebGpuBackend(Backend):
         finally:
             self.release()
         bound = {plan.in_place.get(region.name, region.name) for region in written}
-        optional = {tensor.name for tensor in call.op.outputs if tensor.optional} - bound
+        optional = set(call.op.optional) - bound
         return Report(
             omitted=tuple(
                 name for name, out in call.outputs.items() if name in optional and out.size

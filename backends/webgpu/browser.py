@@ -38,8 +38,9 @@ class BrowserBackend(WebGpuBackend):
         self._page.goto(Path(__file__).with_name("browser.html").as_uri())
         if not (found := self._call("start")):
             raise Unavailable(f"Chromium {self._browser.version} offers no WebGPU adapter")
-        name = f"{found['name']} [Chromium {self._browser.version}]"
-        self.device = Device(name, True, frozenset(found["features"]), found["limits"])
+        software, features = bool(found["software"]), frozenset(found["features"])
+        name = f"{found['name']} [Chromium {self._browser.version}{', software' * software}]"
+        self.device = Device(name, True, features, found["limits"], software)
         self._keys: dict[str, int] = {}
 
     def compile(self, step: Pass) -> None:
@@ -51,7 +52,7 @@ class BrowserBackend(WebGpuBackend):
             lines = [
                 f"{step.origin(n)}:{column}: {text}" if n else text for n, column, text in errors
             ]
-            raise rejection(step, "\n".join(lines))
+            raise rejection(step, "\n".join(lines), in_source=bool(errors[0][0]))
         self._keys[step.pipeline_key] = key
 
     def allocate(self, name: str, size: int) -> None:

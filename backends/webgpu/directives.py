@@ -49,10 +49,10 @@ def fit_directives(source: str, device: Device, implied: Collection[str] = ()) -
     return _DIRECTIVE.sub(rewrite, code)
 
 
-def rejection(step: Pass, message: str) -> Exception:
-    """The exception for a shader that the compiler turned down with `message`."""
+def rejection(step: Pass, message: str, in_source: bool) -> Exception:
+    """The exception for a shader that was turned down, for its text or else as a pipeline."""
     message = "\n".join(line.rstrip() for line in message.splitlines() if line.strip())
-    if _OVER_A_LIMIT.search(message) and "│" not in message:
+    if not in_source and _OVER_A_LIMIT.search(message):
         return Unsupported(f"the shader is beyond the device's limits: {' '.join(message.split())}")
     file = step.origin(len(step.origins)).rpartition(":")[0]
     return CompileError(f"{file} does not compile: {message}")

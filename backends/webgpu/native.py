@@ -46,7 +46,9 @@ class WgpuBackend(WebGpuBackend):
             )
         except wgpu.GPUError as error:
             message = re.sub(r"wgsl:(\d+)", lambda found: step.origin(int(found[1])), str(error))
-            raise rejection(step, re.sub(r"^.*?In wgpu\w+\s*", "", message, flags=re.S)) from None
+            in_source = "CreateShaderModule" in message
+            message = re.sub(r"^.*?In wgpu\w+\s*", "", message, flags=re.S)
+            raise rejection(step, message, in_source) from None
         self._warm_up(step)
 
     def _warm_up(self, step: Pass) -> None:

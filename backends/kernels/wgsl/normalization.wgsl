@@ -26,7 +26,7 @@
 fn rsqrt(x: Stat) -> Stat {
     let guess = inverseSqrt(x);
     let refined = fma(0.5 * guess, fma(-x * guess, guess, Stat(1.0)), guess);
-    return select(guess, refined, x > Stat(0.0));
+    return select(guess, refined, min(x, guess) > Stat(0.0));
 }
 
 fn work(item: u32, team: u32, lane: u32, shuffled: u32) {
@@ -69,11 +69,20 @@ fn work(item: u32, team: u32, lane: u32, shuffled: u32) {
         sums = plus(sums, Pair(within_group(deviation), within_group(deviation * deviation)));
 {% endcall %}
 {% else %}
+    // The squares are also summed in a huge unit, in case they overflow. The compiler must not
+    // know that unit, or it would square it first.
+    let per_huge = bitcast<f32>(0x1c800000u | (params.words >> 31u)); // 2^-70
 {% call each_word() %}
-        sums.b += within_group(x * x);
+        let shrunk = x * per_huge;
+        sums = plus(sums, Pair(within_group(shrunk * shrunk), within_group(x * x)));
 {% endcall %}
 {% endif %}
     sums = team_sum(sums, team, lane, shuffled);
+{% if not centred %}
+    let huge = sums.a > Stat(0x1p-20f);
+    moments.unit = select(moments.unit, Stat(0x1p70f), huge);
+    sums = Pair(Stat(), select(sums.b, sums.a, huge));
+{% endif %}
     moments = settled(moments, sums, count);
 {% endif %}
     if item >= items {
