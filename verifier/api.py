@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from opgauge.backends.arrays import to_numpy
 from opgauge.backends.interface import Fault, check_output
+from opgauge.diagnosis import diagnosed
 from opgauge.judge import Judge, Rules
 from opgauge.reference.bounded import Expected
 from opgauge.reference.profiles import profile_named
@@ -78,7 +79,7 @@ def check(
             check_output(name, given.get(name), expected)
     except Fault as fault:
         return Verdict(signature.id, "fail", str(fault))
-    judged = judge.judge(given)
+    judged = diagnosed(judge, given)
     unchecked = [tensor.name for tensor in signature.outputs if tensor.name not in given]
     return Verdict(signature.id, *verdict(judged), judged, unchecked)
 

@@ -35,11 +35,14 @@ def against_bound(got: Array, expected: Expected, dtype: Format) -> Comparison:
     excess = np.abs(got - value)
     excess /= bound
     peak = float(np.max(excess, initial=0))
-    if peak < np.inf and np.max(bound, initial=0) < np.inf:
+    if peak < np.inf and np.max(bound, initial=0) < np.inf and expected.vague is None:
         return Comparison(value, bound, excess, peak, all_decided=True)
     may_overflow = np.isinf(got) & (np.sign(got) * value + bound >= dtype.overflow)
     excess = np.where((got == value) | may_overflow, 0, np.fmin(excess, np.inf))
-    return Comparison.of(value, bound, np.where(np.isfinite(bound), excess, np.nan))
+    decided = np.isfinite(bound)
+    if expected.vague is not None:
+        decided = decided & (~expected.vague | (excess > 1))
+    return Comparison.of(value, bound, np.where(decided, excess, np.nan))
 
 
 def against_tolerance(

@@ -1,18 +1,19 @@
 """Judging a kernel's outputs against the reference, block by block."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
 
+from opgauge.block_reference import BlockReference
 from opgauge.compare import Comparison, against_bound, against_tolerance
-from opgauge.reference.bounded import Bounded, Expected
+from opgauge.reference.bounded import Expected
 from opgauge.reference.graph import Graph
 from opgauge.reference.profiles import PORTABLE, Profile
 from opgauge.results import Element, OutputResult, Test
-from opgauge.spec.blocks import Block, cut, in_parallel, widen
+from opgauge.spec.blocks import Block, in_parallel, widen
 from opgauge.spec.case import Declared
 from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.generators import fill
@@ -30,56 +31,6 @@ class Rules:
 
 
 @dataclass
-class BlockReference:
-    """The reference for one block. Most blocks pass the quick bound and need nothing else."""
-
-    judge: "Judge"
-    block: Block
-    profile: Profile
-
-    @cached_property
-    def quick(self) -> dict[str, Expected]:
-        return self._evaluate(self.judge.graph, Bounded(self.profile, thorough=False))
-
-    @cached_property
-    def full(self) -> dict[str, Expected]:
-        return self._evaluate(self.judge.graph, Bounded(self.profile))
-
-    @cached_property
-    def worst_case(self) -> dict[str, Expected]:
-        return self._evaluate(self.judge.graph, Bounded(self.profile.worst_case()))
-
-    def rounded(self, name: str) -> Iterator[Array]:
-        """The output rounded to its dtype: as written, then with other permitted roundings."""
-        dtype = FORMATS[self.judge.call.outputs[name].dtype]
-        yield dtype.round(self.quick[name].value)
-        for graph in self.judge.graph.rounding_variants(self.profile.insists):
-            yield dtype.round(self._evaluate(graph, Bounded(self.profile, False))[name].value)
-
-    def against_bound(self, name: str, got: Array) -> Comparison:
-        dtype = FORMATS[self.judge.call.outputs[name].dtype]
-        comparison = against_bound(got, self.quick[name], dtype)
-        return against_bound(got, self.full[name], dtype) if comparison.fails else comparison
-
-    def part(self, name: str, output: Array) -> Array:
-        """A view of this block of a whole output."""
-        return cut(output.reshape(self.judge.graph.shape_of(name)), self.block)
-
-    def index(self, name: str, local: int) -> list[int]:
-        """Where this block's element number `local` lies in the whole output."""
-        frame = self.judge.graph.shape_of(name)
-        within = np.unravel_index(local, self.quick[name].value.shape)
-        starts = [part.start for part in self.block[len(self.block) - len(frame) :]]
-        flat = np.ravel_multi_index(tuple(np.add(within, starts)), frame) if frame else 0
-        return [int(i) for i in np.unravel_index(flat, self.judge.call.outputs[name].shape)]
-
-    def _evaluate(self, graph: Graph, arithmetic: Bounded) -> dict[str, Expected]:
-        balls = graph.evaluate(arithmetic, self.judge.inputs, self.block)
-        types = self.judge.call.outputs
-        return {name: arithmetic.store(ball, types[name].dtype) for name, ball in balls.items()}
-
-
-@dataclass
 class Judge:
     """Knows what one call on one set of inputs should give."""
 
@@ -92,6 +43,11 @@ class Judge:
     def graph(self) -> Graph:
         return Graph.of(self.call)
 
+    def reference(self, block: Block, thorough: bool = False) -> BlockReference:
+        return BlockReference(
+            self.call, self.graph, self.inputs, block, self.rules.profile, thorough
+        )
+
     def expected(self) -> dict[str, Expected]:
         """Every element's value and bound, as whole arrays."""
         whole = {
@@ -100,7 +56,7 @@ class Judge:
         }
 
         def fill_block(block: Block) -> None:
-            reference = BlockReference(self, block, self.rules.profile)
+            reference = self.reference(block)
             for name, expected in reference.full.items():
                 reference.part(name, whole[name].value)[...] = expected.value
                 reference.part(name, whole[name].bound)[...] = expected.bound
@@ -111,11 +67,28 @@ class Judge:
     def judge(self, outputs: Mapping[str, Array]) -> list[OutputResult]:
         """One result for each output given, whose shape and dtype must be right."""
         self.check_pinned()
-        parts = in_parallel(partial(self._judge_block, outputs), self._blocks)
+        parts = in_parallel(partial(self._judge_block, outputs, False), self._blocks)
+        if len(parts) > 1 and any(each.undecided for part in parts for each in part.values()):
+            # Otherwise blocks that pass the quick bound could vouch for like blocks that are
+            # wrong, and that the full bound leaves undecided.
+            parts = in_parallel(partial(self._judge_block, outputs, True), self._blocks)
         return [
             _merged(name, array.size, [part[name] for part in parts])
             for name, array in outputs.items()
         ]
+
+    def excess(self, name: str, output: Array) -> Array:
+        """Each element's error over what it is allowed, by the stricter test. NaN if undecided."""
+        whole = np.full(output.shape, np.nan, np.float32)
+
+        def fill_block(block: Block) -> None:
+            reference = self.reference(block)
+            part = reference.part(name, whole)
+            for test in self._compare(reference, name, output)[1].values():
+                np.fmax(part, test.excess, out=part)
+
+        in_parallel(fill_block, self._blocks)
+        return whole
 
     def check_pinned(self) -> list[str]:
         """Notes on pinned values that miss the reference narrowly. Raises `Contradiction`."""
@@ -145,7 +118,7 @@ class Judge:
         disputed = {name: np.zeros(pinned.shape, bool) for name, pinned in self._pinned.items()}
 
         def check(block: Block) -> None:
-            reference = BlockReference(self, block, PORTABLE)
+            reference = replace(self.reference(block), profile=PORTABLE)
             for name, whole in self._pinned.items():
                 pinned = FORMATS[self.call.outputs[name].dtype].round(reference.part(name, whole))
                 own = against_tolerance(pinned, reference.rounded(name), self.declared[name], True)
@@ -171,21 +144,28 @@ class Judge:
         for value in reference.rounded(name):
             yield np.where(reference.part(name, self._disputed[name]), value, pinned)
 
-    def _judge_block(self, outputs: Mapping[str, Array], block: Block) -> dict[str, OutputResult]:
-        reference = BlockReference(self, block, self.rules.profile)
-        results = {}
-        for name, output in outputs.items():
-            got = widen(reference.part(name, output), np.float64)
-            declared = self.declared.get(name, Declared())
-            nan_binds = declared.allow_nan or name in self._pinned
-            tests: dict[Test, Comparison] = {}
-            if self.rules.tolerance != "declared":
-                tests["derived"] = reference.against_bound(name, got)
-            if self.rules.tolerance != "derived" and (declared.has_tolerance or nan_binds):
-                wants = self._wants(reference, name)
-                tests["declared"] = against_tolerance(got, wants, declared, nan_binds)
-            results[name] = self._summarize(reference, name, got, tests)
-        return results
+    def _judge_block(
+        self, outputs: Mapping[str, Array], thorough: bool, block: Block
+    ) -> dict[str, OutputResult]:
+        reference = self.reference(block, thorough=thorough)
+        return {
+            name: self._summarize(reference, name, *self._compare(reference, name, output))
+            for name, output in outputs.items()
+        }
+
+    def _compare(
+        self, reference: BlockReference, name: str, output: Array
+    ) -> tuple[Array, dict[Test, Comparison]]:
+        got = widen(reference.part(name, output), np.float64)
+        declared = self.declared.get(name, Declared())
+        nan_binds = declared.allow_nan or name in self._pinned
+        tests: dict[Test, Comparison] = {}
+        if self.rules.tolerance != "declared":
+            tests["derived"] = reference.against_bound(name, got)
+        if self.rules.tolerance != "derived" and (declared.has_tolerance or nan_binds):
+            wants = self._wants(reference, name)
+            tests["declared"] = against_tolerance(got, wants, declared, nan_binds)
+        return got, tests
 
     def _summarize(
         self, reference: BlockReference, name: str, got: Array, tests: dict[Test, Comparison]
@@ -196,6 +176,12 @@ class Judge:
             result.undecided = int(np.all(undecided, 0).sum())
         result.failed = [kind for kind, test in tests.items() if test.fails]
         if not result.failed:
+            if "derived" in tests and (bias := reference.bias(name, got, tests["derived"])):
+                result.failed, result.mismatches = ["bias"], bias.elements
+                result.bias = (
+                    f"they imply a {bias.statistic} that is off by {bias.error:+.2g}, "
+                    f"and rounding explains +/-{bias.allowed:.2g}"
+                )
             return result
         wrong = np.any([test.excess > 1 for test in tests.values()], 0)
         result.mismatches = int(wrong.sum())
@@ -233,5 +219,6 @@ def _merged(name: str, elements: int, parts: list[OutputResult]) -> OutputResult
         failed=sorted({kind for part in failing for kind in part.failed}, reverse=True),
         worst=max(worst, key=lambda at: (at.test == "derived", at.excess), default=None),
         worst_case_rejects=any(part.worst_case_rejects for part in failing),
+        bias=next((part.bias for part in failing if part.bias), None),
         stricter_than_op=bool(failing) and all(part.stricter_than_op for part in failing),
     )

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
-        "markers", "opgauge(op, paths, k, when): one test for each case, given as opgauge_case"
+        "markers",
+        "opgauge(op, paths, k, when, suite): one test for each case, given as opgauge_case",
     )
 
 

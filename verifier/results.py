@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 from pydantic import BaseModel, ConfigDict
 
 Status: TypeAlias = Literal["pass", "fail", "error", "skip", "inapplicable"]
-Test: TypeAlias = Literal["derived", "declared"]
+Test: TypeAlias = Literal["derived", "declared", "bias"]
 
 
 class Record(BaseModel):
@@ -24,6 +24,17 @@ class Element(Record):
     test: Test
 
 
+class Picture(Record):
+    """A failing output's errors in brief. docs/reports.md lists the levels."""
+
+    rows: int
+    columns: int
+    cells: list[str]
+    """A digit for each cell of a heat map: the highest level among its elements."""
+    histogram: list[int]
+    """The number of elements at each level."""
+
+
 class OutputResult(Record):
     name: str
     elements: int
@@ -34,6 +45,10 @@ class OutputResult(Record):
     worst_case_rejects: bool = False
     stricter_than_op: bool = False
     """Every mismatch is inside the derived bound, and fails only the declared tolerance."""
+    bias: str | None = None
+    """The error that whole rows share, if they failed on that."""
+    diagnosis: list[str] = []
+    picture: Picture | None = None
 
 
 class Result(Record):

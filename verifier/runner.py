@@ -8,6 +8,7 @@ import numpy as np
 from opgauge.arena import Arena
 from opgauge.backends.interface import CompileError, Device, Fault
 from opgauge.backends.poison import FINITE_POISON, NAN_POISON, holds
+from opgauge.diagnosis import diagnosed
 from opgauge.judge import Contradiction, Judge, Rules
 from opgauge.results import Result
 from opgauge.serve import KernelError, Ran
@@ -125,5 +126,7 @@ class _Trial:
         return self.worker.run(self.arena, poison, self.settings.timeout)
 
     def _record(self, ran: Ran) -> None:
-        self.result.outputs = self.judge.judge({name: self.outputs[name] for name in ran.digests})
+        self.result.outputs = diagnosed(
+            self.judge, {name: self.outputs[name] for name in ran.digests}
+        )
         self.result.status, self.result.reason = verdict(self.result.outputs)

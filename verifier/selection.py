@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opgauge.fixtures import BUNDLED
+from opgauge.generated.edge import edge_cases, extreme_cases, is_telling
 from opgauge.spec.case import Case
-from opgauge.spec.errors import InvalidInput
+from opgauge.spec.errors import InvalidInput, unknown
 from opgauge.spec.loading import Loaded, load
-from opgauge.spec.ops import find
+from opgauge.spec.ops import OPS, find
+
+_GENERATORS = {"edge": edge_cases, "extreme": extreme_cases}
 
 
 @dataclass(frozen=True)
@@ -20,14 +23,28 @@ class Selection:
     """Part of `op id/case name`, in any letter case."""
     name: str | None = None
     max_bytes: int = 4 << 30
+    suites: Sequence[str] = ()
+    """With none: the fixtures, and the edge cases too unless there are paths."""
 
     def load(self) -> Loaded:
-        loaded = load(self.paths or [BUNDLED], find(self.op) if self.op else None)
+        op = find(self.op) if self.op else None
+        suites = dict.fromkeys(
+            self.suites or (["fixtures"] if self.paths else ["fixtures", "edge"])
+        )
+        if self.paths and "fixtures" not in suites:
+            raise InvalidInput("a PATH holds fixtures, so add --suite fixtures or leave it out")
+        loaded = load(self.paths or [BUNDLED], op) if "fixtures" in suites else Loaded()
+        for suite in suites:
+            if suite not in ("fixtures", *_GENERATORS):
+                raise InvalidInput(unknown("suite", suite, ["fixtures", *_GENERATORS]))
+            for each in [op] if op else OPS.values():
+                loaded.cases += _GENERATORS[suite](each) if suite in _GENERATORS else []
         loaded.cases = [
             case
             for case in loaded.cases
             if (self.text or "").lower() in f"{case.op_id}/{case.name}".lower()
             and self.name in (None, case.name)
+            and (not isinstance(case, Case) or case.suite != "edge" or is_telling(case))
         ]
         if not loaded.cases:
             raise InvalidInput("no case matches the selection")

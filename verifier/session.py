@@ -62,6 +62,7 @@ def replay_command(case: Case | UnsupportedCase, backend: BackendSpec, settings:
         "--arrays": (backend.arrays, None),
         "--adapter": (backend.adapter, None),
         "--kernel": (backend.kernel, None),
+        "--suite": (case.suite if isinstance(case, Case) else "fixtures", "fixtures"),
         "--op": (case.op_id, None),
         "--case": (case.name, None),
         "--profile": (settings.rules.profile.name, defaults.rules.profile.name),

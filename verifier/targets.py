@@ -8,7 +8,7 @@ from opgauge.backends.interface import BackendSpec
 from opgauge.backends.launch.loading import read_launch
 from opgauge.spec.case import Case, UnsupportedCase
 from opgauge.spec.errors import InvalidInput, located
-from opgauge.spec.expressions import check_names, names_for
+from opgauge.spec.expressions import evaluate, names_of
 from opgauge.spec.ops import find
 
 
@@ -50,9 +50,10 @@ class Targets:
         return own.id
 
     def check(self, cases: Sequence[Case | UnsupportedCase], when: str | None) -> None:
-        ops = {case.op_id: case.call.op for case in cases if isinstance(case, Case)}
+        ops = {case.op_id for case in cases if isinstance(case, Case)}
         if len(ops) > 1 and any(spec.is_function for spec in self.required):
             raise InvalidInput("a Python kernel computes one op: name it with --op")
-        if when and ops:
-            with located("--when"):
-                check_names(when, [name for op in ops.values() for name in names_for(op)])
+        for case in cases:
+            if when and isinstance(case, Case):
+                with located(f"--when, on case {case.name!r}"):
+                    evaluate(when, names_of(case.call))

@@ -30,11 +30,12 @@ def select(
     paths: Sequence[str | Path] | str | Path = (),
     k: str | None = None,
     when: str | None = None,
+    suite: str | None = None,
 ) -> list[Case | UnsupportedCase]:
     files = [folder / path for path in ([paths] if isinstance(paths, str | Path) else paths)]
     return [
         case
-        for case in Selection(files, op, k).load().cases
+        for case in Selection(files, op, k, suites=[suite] if suite else []).load().cases
         if not isinstance(case, Case) or evaluate(when or True, names_of(case.call))
     ]
 

@@ -7,7 +7,8 @@ from opgauge.backends.launch.uniforms import pack
 from opgauge.spec.errors import InvalidInput
 
 MODULE = Module("""
-const N = 2u;
+const RANK = 8u;
+const N = RANK / u32(4);
 alias Index = i32;
 struct Inner { a: vec2<f32>, b: f16 }
 struct Mixed {
@@ -21,6 +22,7 @@ struct Mixed {
     _pad: u32,
 }
 struct Two { count: u32, width: u32 }
+fn main() { const N = 1; _ = two.count + two.width; }
 """)
 
 

@@ -75,9 +75,9 @@ def test_random_shapes_and_tunables(worker, op, data):
     ("shape", "axes", "tunables"),
     [
         ([3, 70001], [1], {}),
-        ([5, 3, 4096, 4], [0, 2, 3], {}),
+        ([5, 3, 4096, 4], [0, 2, 3], {"LANE_WORDS": 2}),
         ([50000, 4], [0], {}),
-        ([9000, 35], [0], {}),
+        ([9000, 35], [0], {"LANE_WORDS": 4}),
         ([2, 300001], [1], {"WORKGROUP_SIZE": 1}),
     ],
 )
@@ -120,3 +120,10 @@ def test_routes_follow_the_devices_features(worker):
         assert (
             ("subgroupShuffleXor" in step.source) == ("enable f16" in step.source) == bool(features)
         )
+
+
+def test_the_generated_suites(verify, adapter):
+    done = verify(
+        "--backend", "wgpu", "--adapter", adapter, "--suite", "edge", "--suite", "extreme"
+    )
+    assert {result["status"] for result in done.report["results"]} == {"pass"}

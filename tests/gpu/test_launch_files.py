@@ -145,7 +145,7 @@ def test_a_workgroup_beyond_the_device_is_inapplicable(launch, adapter):
 @pytest.mark.parametrize("backend", ["wgpu", "browser"])
 def test_compile_errors_point_at_the_users_line(launch, tmp_path, request, backend):
     request.getfixturevalue(backend)
-    (tmp_path / "lib.wgsl").write_text("// one\n\n/* three\n*/\nconst limit = oops;\n")
+    (tmp_path / "lib.wgsl").write_text("// one\n\n/* three\n*/\nconst oops = limit;\n")
     for shader, place in [
         (gated_add_shader("out[i] = oops;"), "kernel.wgsl:11:"),
         (gated_add_shader("out[i] = oops;", "#if 0\nfoo\n\n#endif"), "kernel.wgsl:14:"),
@@ -186,3 +186,12 @@ def test_a_binding_with_a_large_fixed_size(launch, adapter):
         shader, GATED_ADD_LAUNCH, "--adapter", adapter, cases=[gated_add(shape=(100, 1000))]
     )
     assert done.result["status"] == "pass"
+
+
+def test_array_length_through_a_pointer(launch, wgpu):
+    body = f"let to = &out; if i < arrayLength(&to.data) {{ to.data[i] = {SUM}; }}"
+    shader = gated_add_shader(body, "struct B { data: array<f32> }\nconst FIRST = 1u;")
+    shader = shader.replace("out: array<f32>", "out: B").replace(
+        "binding(3)", "binding(FIRST + 2u)"
+    )
+    assert launch(shader).result["status"] == "pass"

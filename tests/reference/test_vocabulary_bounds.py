@@ -139,6 +139,7 @@ def rows(draw):
         "cyclic": rng.standard_normal(3)[i % 3],
         "stepped": np.where(i < n // 2, 1.1, -0.7),
         "ramp": i / n,
+        "trend": rng.standard_normal(n) + 8 * i / n,
         "wave": np.sin(i * rng.random() / 20),
         "spike": np.where(i == 0, 1e4, rng.standard_normal(n)),
     }
@@ -163,9 +164,28 @@ def test_reductions_in_every_usual_order(profile, x):
         assert_within(add(np.square(x - add(x) / n)) / n, variance)
 
 
+def merged_welford(parts):
+    count, mean, squares = f32(0), f32(0), f32(0)
+    for part in filter(len, parts):
+        size, (part_mean, part_variance) = f32(len(part)), welford(part)
+        step, share = part_mean - mean, size / (count + size)
+        squares += part_variance * size + step * step * count * share
+        count, mean = count + size, mean + step * share
+    return mean, squares / count
+
+
+WELFORDS = {
+    "serial": welford,
+    "backwards": lambda x: welford(x[::-1]),
+    "strided": lambda x: merged_welford([x[lane::4] for lane in range(4)]),
+    "blocked": lambda x: merged_welford(np.array_split(x, 5)),
+}
+
+
+@pytest.mark.parametrize("order", WELFORDS)
 @given(x=rows())
-def test_welford(x):
-    mean, variance = welford(x)
+def test_welford(order, x):
+    mean, variance = WELFORDS[order](x)
     both = expected(lambda x: v.mean(x, 0) + 0 * v.variance(x, 0), PORTABLE, x)
     assert_within(mean, both)
     assert_within(variance, expected(lambda x: v.variance(x, 0), PORTABLE, x))

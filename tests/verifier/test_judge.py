@@ -9,6 +9,7 @@ from strategies import OP_NAMES, case_parts
 
 from opgauge.backends.interface import BackendSpec, Buffers
 from opgauge.backends.numpy_kernels import NumpyBackend
+from opgauge.fixtures import BUNDLED
 from opgauge.judge import Contradiction, Judge, Rules
 from opgauge.reference.profiles import PORTABLE, STRICT
 from opgauge.selection import Selection
@@ -88,7 +89,9 @@ def test_pinned_values_are_checked_against_the_reference():
 
 
 def test_every_bundled_pinned_value_agrees_with_the_reference():
-    cases = [c for c in Selection().load().cases if any(d.pinned for d in c.declared.values())]
+    cases = [
+        c for c in Selection([BUNDLED]).load().cases if any(d.pinned for d in c.declared.values())
+    ]
     assert len(cases) >= 16
     noted = [case.name for case in cases if judge_of(case).check_pinned()]
     assert noted == ["ort_projection_batch2_sequence3_vec4"]
@@ -178,3 +181,24 @@ def test_blocks_do_not_change_the_reference():
     assert len(judge.graph.blocks()) > 1
     whole = (wide - wide.mean(1, keepdims=True)) / wide.std(1, keepdims=True)
     np.testing.assert_allclose(judge.expected()["Y"].value, whole, rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize("op", ["LayerNormalization", "GatedRMSNorm"])
+def test_squares_that_overflow_decide_nothing(op):
+    inputs = {"X": literal([1e20, -1e20]), "scale": literal([1, 1])}
+    case = make_case(op, inputs | ({"gate": literal([1, 1])} if op == "GatedRMSNorm" else {}))
+    assert {status(case, [got, got]) for got in (1e9, NAN, 0)} == {"inapplicable"}
+
+
+def test_a_bound_as_wide_as_the_result_can_reject_but_not_accept():
+    x = tensor([4096], data={"kind": "linspace", "start": 19999, "end": 20001})
+    case = make_case("LayerNormalization", {"X": x, "Scale": literal(1)})
+    assert [status(case, [got] * 4096) for got in (1, NAN)] == ["inapplicable", "fail"]
+
+
+def test_right_rows_do_not_vouch_for_like_rows_that_are_wrong():
+    x = np.tile(np.linspace(39999, 40001, 4096, dtype="float32"), (32, 1))
+    case = make_case("MeanVarianceNormalization", {"X": tensor(x.shape)}, attrs={"axes": [1]})
+    y = run_numpy(case.call, {"X": x})["Y"]
+    y[16:] = NAN
+    assert verdict(Judge(case.call, {"X": x}).judge({"Y": y}))[0] == "inapplicable"

@@ -6,8 +6,10 @@ from typing import Any
 
 import typer
 
+from opgauge.cli.audit import audit
 from opgauge.cli.devices import devices
 from opgauge.cli.export import export
+from opgauge.cli.fuzz import fuzz
 from opgauge.cli.new import new
 from opgauge.cli.options import complain
 from opgauge.cli.verify import verify
@@ -23,7 +25,7 @@ _STYLE: dict[str, Any] = {
 app = typer.Typer(
     help="Verify ML operator kernels against derived error bounds.", no_args_is_help=True, **_STYLE
 )
-for command in (verify, new, export, devices):
+for command in (verify, new, fuzz, audit, export, devices):
     app.command()(command)
 
 

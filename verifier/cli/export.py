@@ -18,6 +18,7 @@ def export(
     op: options.Op = None,
     keyword: options.Keyword = None,
     case: options.CaseName = None,
+    suite: options.Suites = None,
     when: options.When = None,
     profile: options.ProfileChoice = ProfileName.PORTABLE,
     accumulate: options.Accumulate = AccumulateName.FLOAT32,
@@ -31,7 +32,7 @@ def export(
     from opgauge.spec.case import Case
     from opgauge.spec.expressions import evaluate, names_of
 
-    loaded = Selection(paths or (), op, keyword, case, max_size).load()
+    loaded = Selection(paths or (), op, keyword, case, max_size, suite or ()).load()
     for warning in loaded.warnings:
         complain("warning", warning)
     cases = []

@@ -51,6 +51,14 @@ Keyword = Annotated[
     str | None, Option("-k", metavar="TEXT", help="Only cases whose op or name contains this.")
 ]
 CaseName = Annotated[str | None, Option("--case", metavar="NAME", help="Only the case so named.")]
+Suites = Annotated[
+    list[str] | None,
+    Option(
+        "--suite",
+        metavar="NAME",
+        help="fixtures, edge or extreme. May be repeated. With no PATH, the first two run.",
+    ),
+]
 MaxSize = Annotated[
     int, Option(parser=_size, metavar="SIZE", help="Refuse a case whose tensors take more.")
 ]
@@ -84,7 +92,9 @@ When = Annotated[
     str | None,
     Option(metavar="EXPR", help="Run a case only if this holds: 'shapes.X[-1] % 4 == 0'."),
 ]
-Timeout = Annotated[float, Option(min=0.001, metavar="SECONDS", help="For one run of a kernel.")]
+Timeout = Annotated[
+    float, Option(min=0.001, max=1e6, metavar="SECONDS", help="For one run of a kernel.")
+]
 
 
 def complain(level: str, message: str) -> None:

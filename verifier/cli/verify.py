@@ -24,6 +24,7 @@ def verify(
     op: options.Op = None,
     keyword: options.Keyword = None,
     case: options.CaseName = None,
+    suite: options.Suites = None,
     when: options.When = None,
     profile: options.ProfileChoice = ProfileName.PORTABLE,
     accumulate: options.Accumulate = AccumulateName.FLOAT32,
@@ -61,7 +62,7 @@ def verify(
 
     start = time.perf_counter()
     targets = Targets(backend or (), adapter, kernel, arrays, outputs)
-    loaded = Selection(paths or (), targets.op(op), keyword, case, max_size).load()
+    loaded = Selection(paths or (), targets.op(op), keyword, case, max_size, suite or ()).load()
     targets.check(loaded.cases, when)
     waivers = Waivers.read(expected_failures) if expected_failures else None
     for warning in loaded.warnings:

@@ -45,6 +45,9 @@ def details(output: "OutputResult") -> list[str]:
             if output.worst_case_rejects
             else "worst-case would not reject it"
         )
+    if output.bias:
+        lines.append(f"bias: {output.bias}")
+    lines += [f"diagnosis: {line}" for line in output.diagnosis]
     if output.undecided:
         lines.append(f"{output.undecided:,} of {output.elements:,} undecided in {output.name}")
     return lines

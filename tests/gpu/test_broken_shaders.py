@@ -1,0 +1,59 @@
+"""Real WGSL with one mistake each: the starters, spoilt by a substitution."""
+
+import pytest
+
+from opgauge.spec.ops import find
+from opgauge.starters import write_starter
+
+BROKEN = {
+    "no epsilon": ("GatedRMSNorm", " + params.epsilon", ""),
+    "fixed epsilon": ("GatedRMSNorm", "params.epsilon", "1e-5"),
+    "activation ignored": ("GatedRMSNorm", "params.silu != 0u", "true"),
+    "sigmoid overflows": (
+        "GatedRMSNorm",
+        "select(1.0, decay, z < 0.0) / (1.0 + decay)",
+        "exp(z) / (1.0 + exp(z))",
+    ),
+    "scale index wraps": ("GatedRMSNorm", "scale[i]", "scale[i % 1024u]"),
+    "tree drops a level": ("GatedRMSNorm", "stride = LANES / 2u", "stride = LANES / 4u"),
+    "n - 1": (
+        "LayerNormalization",
+        "squares, lane) / f32(params.width)",
+        "squares, lane) / f32(max(params.width, 2u) - 1u)",
+    ),
+    "one pass": (
+        "LayerNormalization",
+        "deviation * deviation",
+        "x[start + i] * x[start + i] - mean * mean",
+    ),
+    "bias ignored": ("LayerNormalization", "params.has_bias != 0u", "false"),
+    "grid not unfolded": ("LayerNormalization", "id.y * grid.x + id.x", "id.x"),
+    "no row check": ("LayerNormalization", "row >= params.rows", "false"),
+    "epsilon inside the root": (
+        "MeanVarianceNormalization",
+        "std_dev + params.epsilon",
+        "sqrt(std_dev * std_dev + params.epsilon)",
+    ),
+    "tanh GELU": (
+        "BiasSplitGelu",
+        "select(1.0 - tail, tail, v < 0.0)",
+        "(0.5 + 0.5 * tanh(clamp(0.7978846 * (v + 0.044715 * v * v * v), -9.0, 9.0)))",
+    ),
+    "wrong half of the bias": ("BiasSplitGelu", "bias[column + half]", "bias[column]"),
+    "off by one": ("GatedAdd", "i >= params.count", "i > params.count"),
+    "row from a float division": (
+        "GatedAdd",
+        "i / params.width",
+        "u32(f32(i) * (1.0 / f32(params.width)))",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_the_default_suite_rejects_it(verify, tmp_path, wgpu, name):
+    op, old, new = BROKEN[name]
+    launch, shader = write_starter(find(op), tmp_path)
+    assert old in shader.read_text()
+    shader.write_text(shader.read_text().replace(old, new))
+    done = verify("--kernel", launch, "-x")
+    assert [status for status in done.statuses.values() if status in ("fail", "error")] == ["fail"]

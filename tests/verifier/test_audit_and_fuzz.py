@@ -1,0 +1,66 @@
+import json
+import shlex
+
+from builders import layer_norm, write_fixture
+
+
+def test_audit(cli, tmp_path):
+    cases = [
+        layer_norm("loose", (4, 64), tolerance=0.1),
+        layer_norm("tight", (4, 64), tolerance=1e-9),
+        layer_norm("nothing", (0, 4)),
+        layer_norm("single", (4, 1)),
+    ]
+    done = cli("audit", write_fixture(tmp_path, "LayerNormalization", *cases[:1], *cases[2:]))
+    caught, survived = done.stdout.split("  survived:")
+    assert "a factor of 1 + scale: by loose" in caught
+    assert "a 16-bit row index: edge_rows_65537_f32 would catch it" in survived
+    assert "nothing: its outputs are empty" in survived
+    assert "single: an all-zero output passes" in survived
+    assert "looser than the derived bound (median):\n    loose: " in survived
+    done = cli("audit", write_fixture(tmp_path, "LayerNormalization", cases[1]))
+    assert "may fail (median):\n    tight: " in done.stdout
+
+
+def test_fuzzing_a_right_kernel_is_clean_and_repeatable(cli):
+    first, second = (cli("fuzz", "--count", 40, "--seed", 5) for _ in range(2))
+    assert (first.returncode, first.stdout) == (0, second.stdout)
+    assert "GatedAdd: 40 pass" in first.stdout
+    assert cli("fuzz", "--op", "GatedAdd", "--seconds", 0.2).returncode == 0
+
+
+BREAKS_PAST_70 = """
+def kernel(x, y, gate):
+    output = x + y * gate
+    output[..., 70:] = x[..., 70:]
+    return output
+"""
+
+
+def test_a_failure_is_shrunk_saved_and_replayed(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(BREAKS_PAST_70)
+    done = cli("fuzz", "--backend", "mine.py:kernel", "--op", "GatedAdd")
+    assert done.returncode == 1
+    [saved] = (tmp_path / "fuzz-failures").iterdir()
+    [case] = json.loads(saved.read_text())["cases"]
+    assert case["inputs"]["X"]["shape"] == [71]
+    assert set(case["inputs"]["X"]["data"]["values"]) == {1}
+    assert cli(*shlex.split(done.stdout.rpartition("replay: ")[2])).returncode == 1
+    assert cli("verify", saved, "--backend", "numpy").returncode == 0
+
+
+def test_suites(verify):
+    def prefixes(*args):
+        listed = verify("--list", "--op", "GatedAdd", *args).stdout.split()
+        return {name.partition("/")[2].split("_")[0] for name in listed} & {
+            "rank3",
+            "edge",
+            "extreme",
+        }
+
+    assert prefixes() == {"rank3", "edge"}
+    assert prefixes("--suite", "fixtures") == {"rank3"}
+    assert prefixes("--suite", "edge") == {"edge"}
+    assert prefixes("--suite", "extreme") == {"extreme"}
+    done = verify("--backend", "numpy", "--suite", "edge", "--suite", "extreme")
+    assert {result["status"] for result in done.report["results"]} == {"pass"}

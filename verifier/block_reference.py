@@ -1,0 +1,78 @@
+"""The reference for one block of a case, in as much detail as its comparison needs."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from opgauge.compare import Comparison, against_bound
+from opgauge.reference.bias import Bias, find_bias
+from opgauge.reference.bounded import Bounded, Expected
+from opgauge.reference.graph import Graph
+from opgauge.reference.profiles import Profile
+from opgauge.spec.blocks import Block, cut
+from opgauge.spec.formats import FORMATS, Array
+from opgauge.spec.signature import Call
+
+
+@dataclass
+class BlockReference:
+    """Most blocks pass the quick bound and need nothing else."""
+
+    call: Call
+    graph: Graph
+    inputs: Mapping[str, Array]
+    block: Block
+    profile: Profile
+    thorough: bool = False
+
+    @cached_property
+    def quick(self) -> dict[str, Expected]:
+        if self.thorough:
+            return self.full
+        return self._evaluate(self.graph, Bounded(self.profile, thorough=False))
+
+    @cached_property
+    def full(self) -> dict[str, Expected]:
+        return self._evaluate(self.graph, Bounded(self.profile))
+
+    @cached_property
+    def worst_case(self) -> dict[str, Expected]:
+        return self._evaluate(self.graph, Bounded(self.profile.worst_case()))
+
+    def rounded(self, name: str) -> Iterator[Array]:
+        """The output rounded to its dtype: as written, then with other permitted roundings."""
+        dtype = FORMATS[self.call.outputs[name].dtype]
+        yield dtype.round(self.quick[name].value)
+        for graph in self.graph.rounding_variants(self.profile.insists):
+            yield dtype.round(self._evaluate(graph, Bounded(self.profile, False))[name].value)
+
+    def against_bound(self, name: str, got: Array) -> Comparison:
+        dtype = FORMATS[self.call.outputs[name].dtype]
+        comparison = against_bound(got, self.quick[name], dtype)
+        return against_bound(got, self.full[name], dtype) if comparison.fails else comparison
+
+    def bias(self, name: str, got: Array, derived: Comparison) -> Bias | None:
+        if self.call.outputs[name].dtype != "float32":
+            return None
+        return find_bias(
+            self.graph, self.inputs, self.block, name, got, derived.excess, self.profile
+        )
+
+    def part(self, name: str, output: Array) -> Array:
+        """A view of this block of a whole output."""
+        return cut(output.reshape(self.graph.shape_of(name)), self.block)
+
+    def index(self, name: str, local: int) -> list[int]:
+        """Where this block's element number `local` lies in the whole output."""
+        frame = self.graph.shape_of(name)
+        within = np.unravel_index(local, self.quick[name].value.shape)
+        starts = [part.start for part in self.block[len(self.block) - len(frame) :]]
+        flat = np.ravel_multi_index(tuple(np.add(within, starts)), frame) if frame else 0
+        return [int(i) for i in np.unravel_index(flat, self.call.outputs[name].shape)]
+
+    def _evaluate(self, graph: Graph, arithmetic: Bounded) -> dict[str, Expected]:
+        balls = graph.evaluate(arithmetic, self.inputs, self.block)
+        types = self.call.outputs
+        return {name: arithmetic.store(ball, types[name].dtype) for name, ball in balls.items()}

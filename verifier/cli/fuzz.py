@@ -1,0 +1,92 @@
+"""`opgauge fuzz`"""
+
+import time
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from opgauge.cli import options
+from opgauge.cli.options import AccumulateName, ProfileName
+from opgauge.reports.text import explanation, printable
+from opgauge.spec.errors import InvalidInput
+
+_SHRINK_SECONDS = 60
+
+
+def fuzz(
+    backend: Annotated[
+        str | None,
+        Option(metavar="NAME", help="As for verify. Default: numpy, or wgpu with --kernel."),
+    ] = None,
+    kernel: options.LaunchFile = None,
+    adapter: options.Adapter = None,
+    arrays: options.Arrays = None,
+    op: Annotated[str | None, Option("--op", metavar="OP", help="Default: every op.")] = None,
+    when: options.When = None,
+    seed: Annotated[int, Option(help="The same seed gives the same cases.")] = 0,
+    count: Annotated[
+        int | None,
+        Option(min=1, help="Cases for each op. Default: 200, unless --seconds is given."),
+    ] = None,
+    seconds: Annotated[
+        float | None, Option(min=0, help="Time to search for, over all ops.")
+    ] = None,
+    out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="For failing cases.")] = Path(
+        "fuzz-failures"
+    ),
+    profile: options.ProfileChoice = ProfileName.PORTABLE,
+    accumulate: options.Accumulate = AccumulateName.FLOAT32,
+    timeout: options.Timeout = 60.0,
+) -> None:
+    """Run random cases. Shrink each op's first failure, and save it as a fixture."""
+    from opgauge import session
+    from opgauge.fuzz import samples, shrink
+    from opgauge.judge import Rules
+    from opgauge.reference.profiles import profile_named
+    from opgauge.runner import Settings, run_case
+    from opgauge.spec.ops import OPS, find
+    from opgauge.spec.writing import layout
+    from opgauge.targets import Targets
+
+    targets = Targets(
+        [backend or ("wgpu" if kernel or adapter else "numpy")], adapter, kernel, arrays
+    )
+    ops = [find(name)] if (name := targets.op(op)) else list(OPS.values())
+    targets.check([next(samples(each, seed)).case() for each in ops], when)
+    settings = Settings(Rules(profile_named(profile, accumulate)), timeout, when=when)
+    limit = count or (200 if seconds is None else None)
+    totals: Counter[str] = Counter()
+    with session.started(targets.required) as ([worker], _):
+        print(printable(f"{worker.spec.name} on {worker.device.name}, seed {seed}"))
+        run = partial(run_case, worker=worker, settings=settings)
+        for each in ops:
+            deadline = time.monotonic() + (float("inf") if seconds is None else seconds / len(ops))
+            counts: Counter[str] = Counter()
+            lines = []
+            for sample in islice(samples(each, seed), limit):
+                counts[(result := run(sample.case())).status] += 1
+                if result.is_bad:
+                    sample, result = shrink(sample, result, run, _SHRINK_SECONDS)
+                    out.mkdir(parents=True, exist_ok=True)
+                    path = out / f"{sample.name}.json"
+                    path.write_text(layout(sample.as_fixture()) + "\n", encoding="utf-8")
+                    case = replace(sample.case(), path=path)
+                    result.replay = session.replay_command(case, worker.spec, settings)
+                    shapes = ", ".join(
+                        f"{name} {tensor}" for name, tensor in case.call.inputs.items()
+                    )
+                    lines = [f"shrunk to {shapes}, saved as {path}", *explanation(result)]
+                if result.is_bad or time.monotonic() > deadline:
+                    break
+            print(f"{each.name}: {', '.join(f'{n} {status}' for status, n in counts.items())}")
+            print("".join(f"    {printable(line)}\n" for line in lines), end="", flush=True)
+            totals += counts
+    if totals["fail"] or totals["error"]:
+        raise Exit(1)
+    if not totals["pass"]:
+        raise InvalidInput("no case was judged")

@@ -1,0 +1,1 @@
+"""Wrong kernels and right ones, simulated in float32 from each op's own formula."""

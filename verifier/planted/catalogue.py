@@ -1,0 +1,56 @@
+"""What a planted kernel is, and which ops it can be planted in."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import TypeAlias
+
+from opgauge.generated.recipe import Recipe, reduction_attribute
+from opgauge.planted.simulation import Simulation
+from opgauge.reference.graph import Graph
+from opgauge.spec.attributes import Choice
+from opgauge.spec.formats import Array
+from opgauge.spec.shapes import BroadcastsTo
+from opgauge.spec.signature import Call, Signature
+
+Change: TypeAlias = Callable[[Simulation], Simulation]
+
+
+@dataclass(frozen=True)
+class Planted:
+    name: str
+    """Reads after "matches"."""
+    change: Change
+    needs: str = ""
+    """Traits of the op, all of which it must have. `a|b` is either, and `!a` is its absence."""
+    kind: str = ""
+    instead: str = ""
+    """What the op does instead, where that is worth saying."""
+
+    def applies_to(self, op: Signature) -> bool:
+        has = traits(op)
+        return all(
+            need[1:] not in has if need[0] == "!" else has & set(need.split("|"))
+            for need in self.needs.split()
+        )
+
+    def run(self, call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        return self.change(Simulation(call, inputs)).run()
+
+
+@cache
+def traits(op: Signature) -> frozenset[str]:
+    """The words in an op's formula, the roles and attributes in its signature, and the like."""
+    steps = Graph.of(Recipe(op, "float16", left_out=frozenset()).call()).steps
+    found = {step.op for step in steps} | {attr.name for attr in op.attrs}
+    found |= {tensor.role for tensor in op.tensors}
+    facts = {
+        "reduction": found & {"sum", "mean"},
+        "required_rounding": any(step.params.get("required") for step in steps),
+        "axis_attribute": reduction_attribute(op),
+        "choice": any(isinstance(attr, Choice) and attr.values[1:] for attr in op.attrs),
+        "optional_input": any(tensor.optional for tensor in op.inputs),
+        "broadcast": any(isinstance(tensor.shape, BroadcastsTo) for tensor in op.inputs),
+        "two_data": sum(tensor.role == "data" for tensor in op.inputs) > 1,
+    }
+    return frozenset(found | {fact for fact, holds in facts.items() if holds})
