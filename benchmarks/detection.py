@@ -68,10 +68,14 @@ of a correct serial sum.
 """
 
 
+def is_given(declared: Declared) -> bool:
+    return declared.has_tolerance and not declared.regenerated
+
+
 def rules_for(case: Case, usual: Declared) -> dict[str, Rule]:
     judge = Judge(case.call, case.make_inputs())
     declared = {
-        name: own if (own := case.declared.get(name)) and own.has_tolerance else usual
+        name: own if (own := case.declared.get(name)) and is_given(own) else usual
         for name in case.call.outputs
     }
     by_tolerance = replace(judge, declared=declared, rules=Rules(tolerance="declared"))
@@ -105,7 +109,7 @@ def commonest_tolerance(cases: list[Case], dtype: str) -> Declared:
         Declared(declared.tolerance, declared.rel_tolerance)
         for case in cases
         for declared in case.declared.values()
-        if declared.has_tolerance and not case.call.is_empty and case.call.dtype == dtype
+        if is_given(declared) and not case.call.is_empty and case.call.dtype == dtype
     )
     fallback = Declared(5e-4, 2e-3)  # The commonest in float16 over all ops.
     return counts.most_common(1)[0][0] if counts else fallback

@@ -1,4 +1,4 @@
-"""How much tighter the derived bounds are than the tolerances that the fixtures declare.
+"""How much tighter the derived bounds are than the tolerances that the fixtures came with.
 
 For each float32 case: the median over elements of declared allowance / derived bound.
 """
@@ -19,7 +19,8 @@ def main() -> None:
     by_op = defaultdict(list)
     for case in Selection([Path(path) for path in sys.argv[1:]], suites=["fixtures"]).load().cases:
         if isinstance(case, Case) and case.call.dtype == "float32":
-            ratio = looseness(Judge(case.call, case.make_inputs(), case.declared))
+            given = {name: each for name, each in case.declared.items() if not each.regenerated}
+            ratio = looseness(Judge(case.call, case.make_inputs(), given))
             by_op[case.call.op.name] += [] if ratio is None else [ratio]
     by_op["all"] = [ratio for ratios in by_op.values() for ratio in ratios]
     for name, ratios in by_op.items():

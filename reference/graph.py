@@ -7,6 +7,8 @@ from functools import cached_property
 from itertools import product
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
+
 from opgauge.reference.formulas import FORMULAS
 from opgauge.reference.vocabulary import Expr
 from opgauge.spec.blocks import Block, blocks, cut
@@ -87,15 +89,30 @@ class Graph:
 
     def blocks(self) -> list[Block]:
         """Blocks that can be evaluated apart, since no step mixes elements across them."""
+        return blocks(*self._frame)
+
+    def block_around(self, output: str, flat: int) -> tuple[Block, tuple[int, ...]]:
+        """The smallest block that holds one element of an output, and its index in there."""
+        (frame, whole), shape = self._frame, self.shape_of(output)
+        index = [0] * (len(frame) - len(shape)) + [int(i) for i in np.unravel_index(flat, shape)]
+        block = tuple(
+            slice(0, None) if a in whole else slice(i, i + 1) for a, i in enumerate(index)
+        )
+        within = tuple(i - part.start for i, part in zip(index, block, strict=True))
+        return block, within[len(frame) - len(shape) :]
+
+    @cached_property
+    def _frame(self) -> tuple[Shape, set[int]]:
+        """The shape that all steps broadcast to, and the axes of it that cannot be cut."""
         rank = max(len(step.shape) for step in self.steps)
         padded = [(1,) * (rank - len(step.shape)) + step.shape for step in self.steps]
         frame = tuple(max(set(extents) - {1}, default=1) for extents in zip(*padded, strict=True))
-        whole = {axis for step in self.steps for axis in step.params.get("axes", ())}
+        whole = {axis % rank for step in self.steps for axis in step.params.get("axes", ())}
         for index in self.outputs.values():
             whole |= {axis for axis in range(rank) if padded[index][axis] != frame[axis]}
         if any(step.op == "reshape" for step in self.steps):
             whole = set(range(rank))
-        return blocks(frame, whole)
+        return frame, whole
 
     def evaluate(
         self, arithmetic: Arithmetic[Value], inputs: Mapping[str, Array], block: Block | None = None

@@ -18,6 +18,10 @@ class Float:
     default: float
     minimum: float = -FLOAT32.max
 
+    @property
+    def meaning(self) -> str:
+        return "a float32" + (f", at least {self.minimum:g}" if self.minimum > -FLOAT32.max else "")
+
     def parse(self, value: object, rank: int) -> float:
         if isinstance(value, bool) or not isinstance(value, Real):
             raise InvalidInput(f"expected a number, got {value!r}")
@@ -37,6 +41,10 @@ class Choice:
     def default(self) -> str | int:
         return self.values[0]
 
+    @property
+    def meaning(self) -> str:
+        return f"one of: {', '.join(map(str, self.values))}"
+
     def parse(self, value: object, rank: int) -> str | int:
         if isinstance(self.default, int):
             value = _integer(value)
@@ -50,10 +58,9 @@ class Choice:
 
 @dataclass(frozen=True)
 class FirstAxis:
-    """The op reduces this axis of its first input and every later one."""
-
     name: str
     default: int
+    meaning = "statistics cover this axis and every later one; a negative one counts from the end"
 
     def parse(self, value: object, rank: int) -> int:
         return _axis(value, rank)
@@ -64,10 +71,9 @@ class FirstAxis:
 
 @dataclass(frozen=True)
 class Axes:
-    """The op reduces these axes of its first input. An empty list means all of them."""
-
     name: str
     default: tuple[int, ...]
+    meaning = "the axes that statistics cover, each at most once; an empty list means all"
 
     def parse(self, value: object, rank: int) -> tuple[int, ...]:
         if not isinstance(value, list | tuple | np.ndarray):

@@ -37,6 +37,8 @@ class Declared:
     rel_tolerance: float | None = None
     allow_nan: bool = False
     pinned: Source | None = None
+    regenerated: bool = False
+    """The tolerance is regen's summary of the default bound, and no independent demand."""
 
     @property
     def has_tolerance(self) -> bool:
@@ -134,6 +136,7 @@ def _declared(spec: OutputSpec, case: CaseSpec, inferred: TensorType, arrays: Ar
         case.rel_tolerance if spec.rel_tolerance is None else spec.rel_tolerance,
         bool(case.allow_nan if spec.allow_nan is None else spec.allow_nan),
         None if spec.data is None else _source(spec.data, inferred.size, arrays),
+        "tolerance" in spec.regenerated,
     )
 
 

@@ -1,6 +1,6 @@
 """The fixture format: the contents of a `test.json` or `bench.json` file."""
 
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BeforeValidator, Field, FiniteFloat
 
@@ -47,6 +47,8 @@ class OutputSpec(Tolerances):
     shape: list[Count] | None = None
     data: Generator | None = None
     dist: str | None = None
+    regenerated: list[Literal["dtype", "shape", "tolerance", "relTolerance", "data"]] = []
+    """The keys that `opgauge regen` wrote, and will refresh."""
 
 
 class Requires(Model):

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -32,19 +32,26 @@ def load(paths: Sequence[Path], op: Signature | None = None) -> Loaded:
     `op` selects among files whose op is known, and names the op of the others.
     """
     loaded = Loaded()
-    for path in dict.fromkeys(_files(paths)):
+    for path in files(paths):
         with located(str(path)):
             fixture = parse(read_json(path))
-            # For a file that was asked for by name, `op` outranks the name of its folder.
-            named = fixture.op or (None if op and path in paths else _op_of_folder(path))
-            if op and named and lookup(named) is not op:
-                continue
-            if not (op_name := op.id if op else named):
-                raise InvalidInput('no op is named: add an "op" key, or pass --op')
-            loaded.cases += [_case(spec, op_name, fixture, path) for spec in fixture.cases]
-        if keys := sorted(set(unknown_keys(fixture))):
+            cases = cases_of(fixture, path, op, asked_for=path in paths)
+        loaded.cases += cases
+        if cases and (keys := sorted(set(unknown_keys(fixture)))):
             loaded.warnings.append(f"{path}: unknown keys have no effect: {', '.join(keys)}")
     return loaded
+
+
+def cases_of(
+    fixture: FixtureFile, path: Path, op: Signature | None, asked_for: bool
+) -> list[Case | UnsupportedCase]:
+    """For a file that was `asked_for` by name, `op` outranks the name of its folder."""
+    named = fixture.op or (None if op and asked_for else _op_of_folder(path))
+    if op and named and lookup(named) is not op:
+        return []
+    if not (op_name := op.id if op else named):
+        raise InvalidInput('no op is named: add an "op" key, or pass --op')
+    return [_case(spec, op_name, fixture, path) for spec in fixture.cases]
 
 
 def read_json(path: Path) -> Any:
@@ -76,12 +83,14 @@ def parse(document: Any) -> FixtureFile:
     return fixture
 
 
-def _files(paths: Sequence[Path]) -> Iterator[Path]:
+def files(paths: Sequence[Path]) -> list[Path]:
+    found: dict[Path, Path] = {}
     for path in paths:
-        found = sorted(path.rglob("test.json")) if path.is_dir() else [path]
-        if not found:
+        if not (under := sorted(path.rglob("test.json")) if path.is_dir() else [path]):
             raise InvalidInput(f"{path}: there is no test.json under this folder")
-        yield from found
+        for each in under:
+            found.setdefault(each.resolve(), each)
+    return list(found.values())
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

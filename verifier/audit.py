@@ -75,7 +75,7 @@ def looseness(judge: Judge) -> float | None:
         return None
     ratios = []
     for name, expected in judge.expected().items():
-        if (declared := judge.declared[name]).has_tolerance:
+        if (declared := judge.declared.get(name)) and declared.has_tolerance:
             decided = np.isfinite(expected.bound) & np.isfinite(expected.value)
             relative = (declared.rel_tolerance or 0) * np.abs(expected.value[decided])
             with np.errstate(all="ignore"):

@@ -29,6 +29,10 @@ class Rules:
     profile: Profile = PORTABLE
     tolerance: Literal["both", "derived", "declared"] = "both"
 
+    @property
+    def is_wider_than_default(self) -> bool:
+        return self.profile.any_order or self.profile.working is not PORTABLE.working
+
 
 @dataclass
 class Judge:
@@ -158,6 +162,8 @@ class Judge:
     ) -> tuple[Array, dict[Test, Comparison]]:
         got = widen(reference.part(name, output), np.float64)
         declared = self.declared.get(name, Declared())
+        if declared.regenerated and self.rules.is_wider_than_default:
+            declared = replace(declared, tolerance=None, rel_tolerance=None)
         nan_binds = declared.allow_nan or name in self._pinned
         tests: dict[Test, Comparison] = {}
         if self.rules.tolerance != "declared":

@@ -1,8 +1,13 @@
 """What a run found. These models are the JSON report, field for field."""
 
+from pathlib import Path
 from typing import Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from opgauge.spec.errors import InvalidInput, located
+from opgauge.spec.loading import read_json
+from opgauge.spec.model import field_path, first_problem
 
 Status: TypeAlias = Literal["pass", "fail", "error", "skip", "inapplicable"]
 Test: TypeAlias = Literal["derived", "declared", "bias"]
@@ -97,3 +102,14 @@ class RunReport(Record):
     devices: dict[str, str]
     """The device of each backend."""
     results: list[Result] = []
+
+    @classmethod
+    def read(cls, path: Path) -> "RunReport":
+        with located(str(path)):
+            try:
+                return cls.model_validate(read_json(path))
+            except ValidationError as error:
+                keys, problem = first_problem(error)
+                raise InvalidInput(
+                    f"not a report of `verify`: {field_path(keys)}: {problem}"
+                ) from None

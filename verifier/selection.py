@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opgauge.fixtures import BUNDLED
 from opgauge.generated.edge import edge_cases, extreme_cases, is_telling
-from opgauge.spec.case import Case
+from opgauge.spec.case import Case, UnsupportedCase
 from opgauge.spec.errors import InvalidInput, unknown
 from opgauge.spec.loading import Loaded, load
 from opgauge.spec.ops import OPS, find
@@ -48,12 +48,16 @@ class Selection:
         ]
         if not loaded.cases:
             raise InvalidInput("no case matches the selection")
-        for case in loaded.cases:
-            if isinstance(case, Case) and case.call.nbytes > self.max_bytes:
-                name = max(case.call.sizes, key=case.call.sizes.__getitem__)
-                raise InvalidInput(
-                    f"{case.path}: case {case.name!r}: the shape of {name} brings its tensors to "
-                    f"{case.call.nbytes:,} bytes, past the limit of {self.max_bytes:,}; "
-                    "raise it with --max-size"
-                )
+        check_sizes(loaded.cases, self.max_bytes)
         return loaded
+
+
+def check_sizes(cases: Sequence[Case | UnsupportedCase], max_bytes: int) -> None:
+    for case in cases:
+        if isinstance(case, Case) and case.call.nbytes > max_bytes:
+            name = max(case.call.sizes, key=case.call.sizes.__getitem__)
+            raise InvalidInput(
+                f"{case.path or case.op_id}: case {case.name!r}: the shape of {name} brings its "
+                f"tensors to {case.call.nbytes:,} bytes, past the limit of {max_bytes:,}; "
+                "raise it with --max-size"
+            )

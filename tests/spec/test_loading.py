@@ -134,6 +134,9 @@ def test_the_bundled_cases_hold_the_collections_data(shared):
         for case in document["cases"]:
             case.get("provenance", {}).pop("notes", None)
             case.get("skipGpu", {}).pop("reason", None)
+            for output in case["outputs"].values():
+                for key in output.pop("regenerated", []):
+                    del output[key]
         return document["cases"], document.get("fixtureArrays")
 
     originals = sorted((shared / "fixtures").glob("*/*.json"))

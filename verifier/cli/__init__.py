@@ -8,10 +8,13 @@ import typer
 
 from opgauge.cli.audit import audit
 from opgauge.cli.devices import devices
+from opgauge.cli.explain import explain
 from opgauge.cli.export import export
 from opgauge.cli.fuzz import fuzz
 from opgauge.cli.new import new
 from opgauge.cli.options import complain
+from opgauge.cli.regen import regen
+from opgauge.cli.report import report
 from opgauge.cli.verify import verify
 from opgauge.spec.errors import InvalidInput, Unavailable
 
@@ -25,7 +28,7 @@ _STYLE: dict[str, Any] = {
 app = typer.Typer(
     help="Verify ML operator kernels against derived error bounds.", no_args_is_help=True, **_STYLE
 )
-for command in (verify, new, fuzz, audit, export, devices):
+for command in (verify, new, explain, regen, fuzz, audit, export, report, devices):
     app.command()(command)
 
 

@@ -43,6 +43,7 @@ def verify(
     list_only: Annotated[bool, Option("--list", help="List the cases and run nothing.")] = False,
     json: Annotated[Path | None, Option(metavar="FILE", help="Write the results as JSON.")] = None,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Write them as JUnit XML.")] = None,
+    html: Annotated[Path | None, Option(metavar="FILE", help="Write them as a web page.")] = None,
 ) -> None:
     """Run kernels on fixtures, and judge every element against a derived error bound.
 
@@ -70,7 +71,7 @@ def verify(
     if list_only:
         print(*(printable(f"{each.op_id}/{each.name}") for each in loaded.cases), sep="\n")
         return
-    for file in filter(None, (json, junit)):
+    for file in filter(None, (json, junit, html)):
         file.parent.mkdir(parents=True, exist_ok=True)
 
     rules = Rules(profile_named(profile, accumulate), tolerance.value)
@@ -90,6 +91,10 @@ def verify(
         json.write_text(report.model_dump_json(indent=1), encoding="utf-8")
     if junit:
         junit.write_text(to_junit(report), encoding="utf-8")
+    if html:
+        from opgauge.reports.html import page
+
+        html.write_text(page([report]), encoding="utf-8")
     if any(result.is_bad for result in report.results):
         raise Exit(1)
     if not any(result.was_judged for result in report.results):

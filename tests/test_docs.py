@@ -1,0 +1,59 @@
+"""The manual is checked by running it.
+
+A comment on the line before a code block may say `file: NAME` to save the block, `exit: N`
+for a command that should fail, or `not run`.
+"""
+
+import json
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?:<!-- (.*?) -->\n)?```(\w+)\n(?s:(.*?))```")
+
+
+def test_generated_pages_are_fresh(cli):
+    pages = runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]()
+    stale = [path.name for path, text in pages.items() if path.read_text("utf-8") != text]
+    assert not stale, "run: python docs/generate.py"
+    assert set((ROOT / "docs/ops").iterdir()) <= set(pages)
+    assert cli("explain", "GatedAdd").stdout == pages[ROOT / "docs/ops/GatedAdd.md"]
+
+
+def test_the_schema_accepts_the_bundled_fixtures_and_not_a_bad_one():
+    schema = json.loads((ROOT / "docs/fixture.schema.json").read_text())
+    for path in (ROOT / "fixtures").glob("*/*.json"):
+        jsonschema.validate(document := json.loads(path.read_text()), schema)
+    document["cases"][0]["tolerance"] = "small"
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(document, schema)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
+        assert (page.parent / target).exists(), target
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_and_code_run(page, tmp_path, cli, missing):
+    if cli("devices").returncode:
+        missing("there is no adapter")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    for comment, language, code in BLOCK.findall(page.read_text("utf-8")):
+        if comment.startswith("file: "):
+            (tmp_path / comment.removeprefix("file: ")).write_text(code)
+        elif language in ("sh", "python") and comment != "not run":
+            command = ["sh", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
+            done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+            assert done.returncode == int(comment.removeprefix("exit: ") or 0), (code, done)

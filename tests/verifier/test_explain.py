@@ -1,0 +1,29 @@
+import re
+
+import pytest
+
+
+def test_an_element(cli):
+    case = ["--case", "ort_projection_batch2_sequence3_vec4"]
+    text = cli("explain", "biassplitgelu", *case, "--index", 19).stdout
+    assert text == cli("explain", "BiasSplitGelu", *case, "--index", "[1, 1, 3]").stdout
+    assert "exact value   0.020248470474451404" in text
+    bound = float(re.search(r"bound +(\S+) under portable", text)[1])
+    parts = re.findall(r"(\S+) +\d+%  (.*)", text)
+    assert parts[0][1].startswith("erfc(")
+    assert sum(float(share) for share, _ in parts) == pytest.approx(bound, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["--case", "rank3_rows_f32", "--index", "48"], "not an element of shape [2, 3, 8]"),
+        (["--case", "rank3_rows_f32", "--index", "1,1"], "not an element"),
+        (["--case", "absent"], "no case matches"),
+        (["--index", "1"], "--case"),
+    ],
+)
+def test_bad_usage(cli, args, message):
+    done = cli("explain", "GatedAdd", *args)
+    assert done.returncode == 2
+    assert message in done.stderr

@@ -1,0 +1,1 @@
+"""What each op means, told from the definitions that the verifier runs."""

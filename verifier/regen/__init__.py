@@ -1,0 +1,1 @@
+"""Completing and refreshing fixture files in place."""

@@ -1,0 +1,52 @@
+"""One self-contained web page for any number of runs."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from opgauge.picture import LEVELS
+from opgauge.reports.text import explanation, printable
+from opgauge.results import Result, RunReport
+
+TEMPLATES = Environment(
+    loader=PackageLoader(__package__, ""),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.filters["printable"] = printable
+
+
+@dataclass
+class _Column:
+    backend: str
+    device: str
+    profile: str
+    counts: Counter[str]
+
+
+def page(reports: Sequence[RunReport]) -> str:
+    columns: list[_Column] = []
+    rows: dict[tuple[str, int], dict[int, Result]] = defaultdict(dict)
+    for report in reports:
+        for backend in dict.fromkeys(result.backend for result in report.results):
+            results = [result for result in report.results if result.backend == backend]
+            repeats: Counter[str] = Counter()  # Two files may each have a case of one name.
+            for result in results:
+                rows[result.title, repeats[result.title]][len(columns)] = result
+                repeats[result.title] += 1
+            counts = Counter(result.outcome for result in results)
+            columns.append(
+                _Column(backend, report.devices.get(backend, ""), report.profile, counts)
+            )
+    bad_first = sorted(rows.items(), key=lambda row: not any(r.is_bad for r in row[1].values()))
+    return TEMPLATES.get_template("results.html").render(
+        columns=columns,
+        rows=[(title, cells) for (title, _), cells in bad_first],
+        outcomes=list(dict.fromkeys(outcome for column in columns for outcome in column.counts)),
+        levels=LEVELS,
+        explanation=lambda result: explanation(result.model_copy(update={"replay": None})),
+    )
