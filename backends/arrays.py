@@ -54,6 +54,16 @@ class ArrayKind:
             raise ValueError(f"{self.library} takes no device")
         return module.asarray(array)
 
+    def wait(self, result: object) -> None:
+        """Block until the device has computed `result`."""
+        module = import_module(self.library)
+        if self.library == "jax":
+            module.block_until_ready(result)
+        elif self.library == "cupy":
+            module.cuda.Device().synchronize()
+        elif self.library == "torch":
+            module.get_device_module(self.device or "cpu").synchronize()
+
     def describe(self) -> str:
         module = import_module(self.library)
         name = f"{self.library} {module.__version__}"

@@ -29,6 +29,7 @@ from opgauge.backends.poison import (
     halfwords,
     overrun_message,
 )
+from opgauge.backends.timing import Timing, by_wall_clock
 from opgauge.spec.errors import Unavailable, Unsupported, unknown
 from opgauge.spec.formats import Array
 from opgauge.spec.signature import Call
@@ -45,6 +46,21 @@ class FunctionBackend(Backend):
     def prepare(self, call: Call) -> Kernel:
         return partial(self._run, call)
 
+    def time(self, call: Call, buffers: Buffers) -> Timing:
+        """The arrays are moved to the device first, and are not part of the time."""
+        inputs = {name: self._kind.convert(each) for name, each in buffers.inputs.items()}
+        function = self._function
+        if self._takes_out:
+            function = partial(
+                function, out=self._kind.convert(buffers.outputs[call.op.outputs[0].name])
+            )
+        return by_wall_clock(call.bound(function, inputs), self._kind.wait)
+
+    def time_copy(self, nbytes: int) -> tuple[int, Timing]:
+        source = self._kind.convert(np.ones(max(1, nbytes // 8), np.float32))
+        copy = getattr(source, "clone", None) or source.copy
+        return 2 * source.nbytes, by_wall_clock(copy, self._kind.wait)
+
     def _run(self, call: Call, buffers: Buffers) -> Report:
         inputs: dict[str, Any] = dict(buffers.inputs)
         moved: dict[str, _Guarded] = {}
@@ -58,7 +74,7 @@ class FunctionBackend(Backend):
             out = _Guarded(first, buffers.outputs[first], OUTPUT_GUARD, self._kind)
             function = partial(function, out=out.tensor)
         try:
-            returned = call.apply(function, inputs)
+            returned = call.bound(function, inputs)()
         except NotImplementedError as reason:
             raise Unsupported(str(reason) or "the kernel declined the case") from None
 

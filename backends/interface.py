@@ -7,6 +7,9 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
+
+from opgauge.backends.timing import Timing, by_wall_clock
 from opgauge.spec.errors import Unavailable, unknown
 from opgauge.spec.formats import Array
 from opgauge.spec.signature import Call, TensorType
@@ -128,6 +131,17 @@ class Backend(ABC):
     @abstractmethod
     def prepare(self, call: Call) -> Kernel:
         """Compile for `call`, before any tensor exists. Raise `Unsupported` to decline it."""
+
+    def time(self, call: Call, buffers: Buffers) -> Timing:
+        kernel = self.prepare(call)
+        return by_wall_clock(lambda: kernel(buffers))
+
+    def time_copy(self, nbytes: int) -> tuple[int, Timing] | None:
+        """Time a plain copy that moves about `nbytes`, and say how many it did move."""
+        if self.device.is_gpu:
+            return None
+        source, copy = np.ones((2, max(1, nbytes // 2)), np.uint8)
+        return 2 * source.size, by_wall_clock(lambda: np.copyto(copy, source))
 
     def advise(self, reduction: int) -> str | None:
         """A quirk of the device that could explain a failure on a reduction of this length."""

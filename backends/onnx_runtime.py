@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from onnx import helper
+from onnx import ModelProto, helper
 
 from opgauge.backends.interface import (
     Backend,
@@ -34,14 +34,14 @@ class CpuProvider(Backend):
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # Errors reach the report as exceptions.
         try:
-            session = self._session(_model(call), options)
+            session = self.session(single_node_model(call).SerializeToString(), options)
         except Exception as error:
             if any(sign in str(error) for sign in _NO_KERNEL):
                 raise Unsupported(f"the provider has no {call.dtype} {call.op.name}") from None
             raise
         return partial(_run, call, session)
 
-    def _session(self, model: bytes, options: Any) -> Any:
+    def session(self, model: bytes, options: Any) -> Any:
         providers = ["CPUExecutionProvider"]
         return onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
 
@@ -65,13 +65,13 @@ class WebGpuProvider(CpuProvider):
             ) from None
         self.device = Device(f"ONNX Runtime {onnxruntime.__version__}, WebGPU", is_gpu=True)
 
-    def _session(self, model: bytes, options: Any) -> Any:
+    def session(self, model: bytes, options: Any) -> Any:
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         options.add_provider_for_devices(self._devices, {})
         return onnxruntime.InferenceSession(model, options, enable_fallback=False)
 
 
-def _model(call: Call) -> bytes:
+def single_node_model(call: Call) -> ModelProto:
     # Default choices are left out, so that a version from before an attribute existed still runs.
     attrs = {
         attr.name: call.attrs[attr.name]
@@ -94,10 +94,7 @@ def _model(call: Call) -> bytes:
     domain = call.op.id.rpartition(".")[0].removeprefix("ai.onnx")
     node = helper.make_node(call.op.name, inputs, outputs, domain=domain, **attrs)
     graph = helper.make_graph([node], "case", _declare(call.inputs), _declare(call.outputs))
-    model: bytes = helper.make_model(
-        graph, opset_imports=_OPSETS, ir_version=11
-    ).SerializeToString()
-    return model
+    return helper.make_model(graph, opset_imports=_OPSETS, ir_version=11)
 
 
 def _declare(tensors: dict[str, TensorType]) -> list[Any]:

@@ -46,7 +46,7 @@ class Graph:
             name: Expr("input", (), tensor.shape, {"name": name, "dtype": tensor.dtype})
             for name, tensor in call.inputs.items()
         }
-        result = call.apply(FORMULAS[call.op.id], inputs, axes=call.axes)
+        result = call.bound(FORMULAS[call.op.id], inputs, axes=call.axes)()
         results = result if isinstance(result, tuple) else (result,)
         named = zip((tensor.name for tensor in call.op.outputs), results, strict=True)
         return cls.trace({name: expr for name, expr in named if name in call.outputs})

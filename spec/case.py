@@ -55,6 +55,8 @@ class Case:
     skip_gpu: str | None = None
     path: Path | None = None
     suite: str = "fixtures"
+    spec: CaseSpec | None = None
+    """Its entry in a file, which says how to benchmark it."""
 
     @property
     def op_id(self) -> str:
@@ -102,7 +104,7 @@ def resolve(spec: CaseSpec, op: Signature, arrays: Arrays, path: Path | None = N
 
     skip_gpu = spec.skip_gpu.reason if spec.skip_gpu else None
     call = replace(call, tunables=spec.tunables, label=spec.name)
-    return Case(spec.name, call, sources, declared, spec.requires, skip_gpu, path)
+    return Case(spec.name, call, sources, declared, spec.requires, skip_gpu, path, spec=spec)
 
 
 def _input_source(name: str, spec: InputSpec, tensor: TensorType, arrays: Arrays) -> Source:

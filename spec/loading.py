@@ -26,13 +26,13 @@ class Loaded:
     warnings: list[str] = field(default_factory=list)
 
 
-def load(paths: Sequence[Path], op: Signature | None = None) -> Loaded:
-    """Read fixture files, and the `test.json` files under folders.
+def load(paths: Sequence[Path], op: Signature | None = None, name: str = "test.json") -> Loaded:
+    """Read fixture files, and the files called `name` under folders.
 
     `op` selects among files whose op is known, and names the op of the others.
     """
     loaded = Loaded()
-    for path in files(paths):
+    for path in files(paths, name):
         with located(str(path)):
             fixture = parse(read_json(path))
             cases = cases_of(fixture, path, op, asked_for=path in paths)
@@ -83,11 +83,11 @@ def parse(document: Any) -> FixtureFile:
     return fixture
 
 
-def files(paths: Sequence[Path]) -> list[Path]:
+def files(paths: Sequence[Path], name: str = "test.json") -> list[Path]:
     found: dict[Path, Path] = {}
     for path in paths:
-        if not (under := sorted(path.rglob("test.json")) if path.is_dir() else [path]):
-            raise InvalidInput(f"{path}: there is no test.json under this folder")
+        if not (under := sorted(path.rglob(name)) if path.is_dir() else [path]):
+            raise InvalidInput(f"{path}: there is no {name} under this folder")
         for each in under:
             found.setdefault(each.resolve(), each)
     return list(found.values())
@@ -114,6 +114,7 @@ def _case(spec: CaseSpec, op_name: str, file: FixtureFile, path: Path) -> Case |
                 f"op: {unknown('op', op_name, [each.name for each in OPS.values()])}"
             )
         return UnsupportedCase(spec.name, op_name, f"the op {op_name} is not defined", path)
+    spec = spec.model_copy(update={"tunable_space": file.tunable_space | spec.tunable_space})
     try:
         with located(f"case {spec.name!r}"):
             return resolve(spec, op, file.fixture_arrays, path)

@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
@@ -93,10 +94,10 @@ class Call:
     def is_empty(self) -> bool:
         return not any(output.size for output in self.outputs.values())
 
-    def apply(
+    def bound(
         self, function: Callable[..., Value], inputs: Mapping[str, Any], **extra: Any
-    ) -> Value:
-        """Call `function` with the inputs in signature order and the attributes that it names."""
+    ) -> Callable[[], Value]:
+        """`function`, given the inputs in signature order and the attributes that it names."""
         positional = [inputs.get(tensor.name) for tensor in self.op.inputs]
         while positional[-1] is None:
             positional.pop()
@@ -104,7 +105,7 @@ class Call:
         named = inspect.signature(function).parameters
         if not any(each.kind is each.VAR_KEYWORD for each in named.values()):
             offered = {name: value for name, value in offered.items() if name in named}
-        return function(*positional, **offered)
+        return partial(function, *positional, **offered)
 
 
 @dataclass(frozen=True)

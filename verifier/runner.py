@@ -1,6 +1,7 @@
 """Running one case on one backend, from deciding whether it applies to its result."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -32,7 +33,12 @@ class Settings:
     """An expression. Cases for which it is false are inapplicable."""
 
 
-def run_case(case: Case | UnsupportedCase, worker: Worker, settings: Settings) -> Result:
+def run_case(
+    case: Case | UnsupportedCase,
+    worker: Worker,
+    settings: Settings,
+    after_pass: Callable[[Arena], None] | None = None,
+) -> Result:
     started = time.perf_counter()
     file = str(case.path) if case.path else None
     result = Result(
@@ -50,6 +56,8 @@ def run_case(case: Case | UnsupportedCase, worker: Worker, settings: Settings) -
             worker.prepare(case.call)
             with Arena.create(case.call) as arena:
                 _Trial(case, worker, settings, arena, result).conduct()
+                if after_pass and result.status == "pass":
+                    after_pass(arena)
     except Unsupported as reason:
         result.status, result.reason = "inapplicable", str(reason)
     except Fault as fault:

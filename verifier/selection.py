@@ -25,6 +25,7 @@ class Selection:
     max_bytes: int = 4 << 30
     suites: Sequence[str] = ()
     """With none: the fixtures, and the edge cases too unless there are paths."""
+    file_name: str = "test.json"
 
     def load(self) -> Loaded:
         op = find(self.op) if self.op else None
@@ -33,7 +34,9 @@ class Selection:
         )
         if self.paths and "fixtures" not in suites:
             raise InvalidInput("a PATH holds fixtures, so add --suite fixtures or leave it out")
-        loaded = load(self.paths or [BUNDLED], op) if "fixtures" in suites else Loaded()
+        loaded = (
+            load(self.paths or [BUNDLED], op, self.file_name) if "fixtures" in suites else Loaded()
+        )
         for suite in suites:
             if suite not in ("fixtures", *_GENERATORS):
                 raise InvalidInput(unknown("suite", suite, ["fixtures", *_GENERATORS]))

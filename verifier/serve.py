@@ -27,6 +27,7 @@ from opgauge.backends.interface import (
     Tensors,
 )
 from opgauge.backends.poison import halfwords
+from opgauge.backends.timing import Timing
 from opgauge.spec.errors import InvalidInput, Unavailable, Unsupported
 from opgauge.spec.signature import Call
 
@@ -73,6 +74,12 @@ class Host:
             raise Fault(f"input modified: the kernel wrote to {', '.join(changed)}")
         given = {name: output for name, output in outputs.items() if name not in report.omitted}
         return Ran(report, _digests(given))
+
+    def time(self, arena: Arena) -> Timing:
+        return self.backend.time(arena.call, Buffers(*arena.map(), poison=0))
+
+    def time_copy(self, nbytes: int) -> tuple[int, Timing] | None:
+        return self.backend.time_copy(nbytes)
 
     def advise(self, reduction: int) -> str | None:
         return self.backend.advise(reduction)

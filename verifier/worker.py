@@ -11,6 +11,7 @@ from typing import Any, Self, cast
 
 from opgauge.arena import Arena
 from opgauge.backends.interface import BackendSpec, Device
+from opgauge.backends.timing import Timing
 from opgauge.serve import KernelError, Ran, serve
 from opgauge.spec.errors import Unavailable
 from opgauge.spec.signature import Call
@@ -42,6 +43,17 @@ class Worker:
 
     def run(self, arena: Arena, poison: int, timeout: float) -> Ran:
         return cast(Ran, self._request(timeout, "run", arena, poison))
+
+    def time(self, arena: Arena) -> Timing:
+        return cast(Timing, self._request(SETUP_TIMEOUT, "time", arena))
+
+    def time_copy(self, nbytes: int) -> tuple[int, Timing] | None:
+        return cast(tuple[int, Timing] | None, self._request(SETUP_TIMEOUT, "time_copy", nbytes))
+
+    @property
+    def description(self) -> str:
+        kernel = f", running {self.spec.kernel}" if self.spec.kernel else ""
+        return self.device.name + kernel
 
     def advise(self, reduction: int) -> str | None:
         return cast(str | None, self._request(SETUP_TIMEOUT, "advise", reduction))

@@ -1,61 +1,41 @@
 """What every WebGPU backend does with a plan, whichever implementation executes it."""
 
-from abc import abstractmethod
-from collections.abc import Sequence
 from functools import cached_property, partial
-from importlib.resources import files
-
-import numpy as np
 
 from opgauge.backends.interface import Backend, BackendSpec, Buffers, Fault, Kernel, Report
 from opgauge.backends.kernels.ops import bundled_plan
 from opgauge.backends.launch.loading import read_launch
 from opgauge.backends.launch.planner import Launch
 from opgauge.backends.poison import halfwords, overrun_message
+from opgauge.backends.timing import Timing
+from opgauge.backends.webgpu import probes
+from opgauge.backends.webgpu.executor import Executor
 from opgauge.backends.webgpu.memory import Region, check_sizes, contents, destination, regions
-from opgauge.backends.webgpu.plan import Pass, Plan, Storage
+from opgauge.backends.webgpu.plan import Plan
 from opgauge.spec.formats import Array
 from opgauge.spec.signature import Call
 
-_PROBE_ITERATIONS = 1 << 20
 
-
-class WebGpuBackend(Backend):
-    """Buffers are known by name, and offsets and sizes are in bytes."""
-
+class WebGpuBackend(Backend, Executor):
     takes_launch_files = True
 
     def __init__(self, spec: BackendSpec) -> None:
         super().__init__(spec)
         self._launch = Launch(spec.kernel, read_launch(spec.kernel)) if spec.kernel else None
 
-    @abstractmethod
-    def compile(self, step: Pass) -> None: ...
-
-    @abstractmethod
-    def allocate(self, name: str, size: int) -> None: ...
-
-    @abstractmethod
-    def write(self, name: str, offset: int, bits: Array) -> None: ...
-
-    @abstractmethod
-    def dispatch(self, passes: Sequence[Pass]) -> None: ...
-
-    @abstractmethod
-    def read(self, name: str, offset: int, size: int) -> Array:
-        """The buffer's contents as uint16."""
-
-    @abstractmethod
-    def release(self) -> None:
-        """Free every buffer."""
-
     def prepare(self, call: Call) -> Kernel:
-        check_sizes(call.sizes, self.device)
-        plan = (self._launch.plan if self._launch else bundled_plan)(call, self.device)
-        memory = regions(call, plan, self.device)
+        plan, memory = self._plan(call)
         for step in plan.passes:
             self.compile(step)
         return partial(self._run, call, plan, memory)
+
+    def time(self, call: Call, buffers: Buffers) -> Timing:
+        plan, memory = self._plan(call)
+        filled = {region: contents(region.name, plan, buffers) for region in memory}
+        return probes.time_passes(self, plan.passes, filled)
+
+    def time_copy(self, nbytes: int) -> tuple[int, Timing]:
+        return probes.time_copy(self, nbytes)
 
     def advise(self, reduction: int) -> str | None:
         # The cap is shared among a shader's loops, and a normalisation walks its row thrice.
@@ -72,24 +52,17 @@ class WebGpuBackend(Backend):
 
     @cached_property
     def loop_cap(self) -> int | None:
-        """How many iterations a long loop really gets, if that is fewer than it asks for."""
-        source = files(__package__).joinpath("loop_probe.wgsl").read_text(encoding="utf-8")
-        probe = Pass(source, {0: Storage("state", writable=True)}, (1, 1, 1))
-        self.compile(probe)
-        self.allocate("state", 12)
-        self.write("state", 0, np.array([_PROBE_ITERATIONS, 0, 0], np.uint32))
-        self.dispatch([probe])
-        done = int(self.read("state", 4, 4).view(np.uint32)[0])
-        self.release()
-        return done if done < _PROBE_ITERATIONS else None
+        return probes.loop_cap(self)
+
+    def _plan(self, call: Call) -> tuple[Plan, list[Region]]:
+        check_sizes(call.sizes, self.device)
+        plan = (self._launch.plan if self._launch else bundled_plan)(call, self.device)
+        return plan, regions(call, plan, self.device)
 
     def _run(self, call: Call, plan: Plan, memory: list[Region], buffers: Buffers) -> Report:
         try:
             for region in memory:
-                self.allocate(region.name, 2 * region.total)
-                for piece in region.pieces():
-                    bits = region.initial(piece, contents(region.name, plan, buffers))
-                    self.write(region.name, 2 * piece.start, bits)
+                probes.upload(self, region, contents(region.name, plan, buffers))
             self.dispatch(plan.passes)
             written = [region for region in memory if region.writable]
             for region in written:

@@ -61,7 +61,7 @@ class BrowserBackend(WebGpuBackend):
     def write(self, name: str, offset: int, bits: Array) -> None:
         self._call("write", name, offset, b64encode(bits.data).decode())
 
-    def dispatch(self, passes: Sequence[Pass]) -> None:
+    def dispatch(self, passes: Sequence[Pass], timed: bool = False) -> float:
         described = [
             {
                 "key": self._keys[step.pipeline_key],
@@ -70,7 +70,7 @@ class BrowserBackend(WebGpuBackend):
             }
             for step in passes
         ]
-        self._call("dispatch", described)
+        return float(self._call("dispatch", described, timed))
 
     def read(self, name: str, offset: int, size: int) -> Array:
         return np.frombuffer(b64decode(self._call("read", name, offset, size)), np.uint16)

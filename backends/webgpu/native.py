@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import wgpu
+from wgpu.backends.wgpu_native._ffi import lib
 
 from opgauge.backends.interface import BackendSpec
 from opgauge.backends.webgpu.adapters import choose, describe, list_adapters
@@ -23,7 +24,7 @@ class WgpuBackend(WebGpuBackend):
         super().__init__(spec)
         adapter = choose(spec.adapter)
         self.device = describe(adapter)
-        features = adapter.features & {"shader-f16", "subgroup"}
+        features = adapter.features & {"shader-f16", "subgroup", "timestamp-query"}
         self._gpu = adapter.request_device_sync(required_features=sorted(features))
         self._pipelines: dict[str, wgpu.GPUComputePipeline] = {}
         self._buffers: dict[str, wgpu.GPUBuffer] = {}
@@ -63,7 +64,8 @@ class WgpuBackend(WebGpuBackend):
         # A binding may need more than `size`. The pipeline is then compiled when it first runs.
         with suppress(wgpu.GPUValidationError):
             grid = zeros.pop(-1)
-            compute = self._begin(encoder, step, zeros)
+            compute = encoder.begin_compute_pass()
+            self._bind(compute, step, zeros)
             compute.dispatch_workgroups_indirect(grid, 0)
             compute.end()
             self._gpu.queue.submit([encoder.finish()])
@@ -84,14 +86,30 @@ class WgpuBackend(WebGpuBackend):
         if offset:
             self.read(name, 0, 4)  # Waits, so that the staging buffers of a large tensor are freed.
 
-    def dispatch(self, passes: Sequence[Pass]) -> None:
+    def dispatch(self, passes: Sequence[Pass], timed: bool = False) -> float:
         encoder = self._gpu.create_command_encoder()
+        queries = self._gpu.create_query_set(type="timestamp", count=2) if timed else None
+        writes: Any = {
+            "query_set": queries,
+            "beginning_of_pass_write_index": 0,
+            "end_of_pass_write_index": 1,
+        }
+        compute = encoder.begin_compute_pass(timestamp_writes=writes if timed else None)
         for step in passes:
             resources = {number: self._resource(each) for number, each in step.bindings.items()}
-            compute = self._begin(encoder, step, resources)
+            self._bind(compute, step, resources)
             compute.dispatch_workgroups(*step.grid)
-            compute.end()
+        compute.end()
+        if queries is None:
+            self._gpu.queue.submit([encoder.finish()])
+            return 0
+        resolved = self._gpu.create_buffer(size=16, usage="QUERY_RESOLVE|COPY_SRC")
+        encoder.resolve_query_set(queries, 0, 2, resolved, 0)
         self._gpu.queue.submit([encoder.finish()])
+        start, end = np.frombuffer(self._gpu.queue.read_buffer(resolved), np.uint64).tolist()
+        # Timestamps count ticks, and wgpu-py has no call of its own for a tick's nanoseconds.
+        queue: Any = self._gpu.queue
+        return float((end - start) * lib.wgpuQueueGetTimestampPeriod(queue._internal) * 1e-9)
 
     def read(self, name: str, offset: int, size: int) -> Array:
         data = self._gpu.queue.read_buffer(self._buffers[name], offset, size)
@@ -101,20 +119,21 @@ class WgpuBackend(WebGpuBackend):
         while self._buffers:
             self._buffers.popitem()[1].destroy()
 
-    def _begin(
-        self, encoder: wgpu.GPUCommandEncoder, step: Pass, resources: dict[int, wgpu.GPUBuffer]
-    ) -> wgpu.GPUComputePassEncoder:
+    def _bind(
+        self, compute: wgpu.GPUComputePassEncoder, step: Pass, resources: dict[int, wgpu.GPUBuffer]
+    ) -> None:
         pipeline = self._pipelines[step.pipeline_key]
         entries: list[Any] = [{"binding": n, "resource": each} for n, each in resources.items()]
         group = self._gpu.create_bind_group(
             layout=pipeline.get_bind_group_layout(0), entries=entries
         )
-        compute = encoder.begin_compute_pass()
         compute.set_pipeline(pipeline)
         compute.set_bind_group(0, group)
-        return compute
 
     def _resource(self, binding: Storage | Uniform) -> wgpu.GPUBuffer:
         if isinstance(binding, Storage):
             return self._buffers[binding.buffer]
-        return self._gpu.create_buffer_with_data(data=binding.data, usage="UNIFORM|STORAGE")
+        if (key := binding.data.hex()) not in self._buffers:
+            usage = "UNIFORM|STORAGE"
+            self._buffers[key] = self._gpu.create_buffer_with_data(data=binding.data, usage=usage)
+        return self._buffers[key]

@@ -7,6 +7,7 @@ from typing import Any
 import typer
 
 from opgauge.cli.audit import audit
+from opgauge.cli.bench import bench
 from opgauge.cli.devices import devices
 from opgauge.cli.explain import explain
 from opgauge.cli.export import export
@@ -28,7 +29,7 @@ _STYLE: dict[str, Any] = {
 app = typer.Typer(
     help="Verify ML operator kernels against derived error bounds.", no_args_is_help=True, **_STYLE
 )
-for command in (verify, new, explain, regen, fuzz, audit, export, report, devices):
+for command in (verify, new, explain, regen, fuzz, audit, bench, export, report, devices):
     app.command()(command)
 
 

@@ -80,7 +80,7 @@ def verify(
     with session.started(targets.required, targets.optional) as (workers, missing):
         for warning in missing:
             complain("warning", warning)
-        devices = {worker.spec.name: worker.device.name for worker in workers}
+        devices = {worker.spec.name: worker.description for worker in workers}
         report = RunReport(
             profile=profile, accumulate=accumulate, tolerance=tolerance, devices=devices
         )

@@ -6,18 +6,19 @@ from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from opgauge.bench.results import BenchReport
 from opgauge.picture import LEVELS
 from opgauge.reports.text import explanation, printable
 from opgauge.results import Result, RunReport
 
-TEMPLATES = Environment(
+_TEMPLATES = Environment(
     loader=PackageLoader(__package__, ""),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.filters["printable"] = printable
+_TEMPLATES.filters["printable"] = printable
 
 
 @dataclass
@@ -26,6 +27,15 @@ class _Column:
     device: str
     profile: str
     counts: Counter[str]
+
+
+def bench_page(report: BenchReport) -> str:
+    timed = [each for each in report.results if each.gigabytes_per_second]
+    top = max(
+        (max(m.gigabytes_per_second or 0, m.copy_gigabytes_per_second or 0) for m in timed),
+        default=1,
+    )
+    return _TEMPLATES.get_template("bench.html").render(report=report, top=top)
 
 
 def page(reports: Sequence[RunReport]) -> str:
@@ -43,7 +53,7 @@ def page(reports: Sequence[RunReport]) -> str:
                 _Column(backend, report.devices.get(backend, ""), report.profile, counts)
             )
     bad_first = sorted(rows.items(), key=lambda row: not any(r.is_bad for r in row[1].values()))
-    return TEMPLATES.get_template("results.html").render(
+    return _TEMPLATES.get_template("results.html").render(
         columns=columns,
         rows=[(title, cells) for (title, _), cells in bad_first],
         outcomes=list(dict.fromkeys(outcome for column in columns for outcome in column.counts)),

@@ -1,0 +1,91 @@
+"""Measuring a device: how long plans take on it, and whether it cuts loops short."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from importlib.resources import files
+from itertools import cycle, islice
+
+import numpy as np
+
+from opgauge.backends.timing import Timing, sample
+from opgauge.backends.webgpu.executor import Executor
+from opgauge.backends.webgpu.memory import Region, check_sizes
+from opgauge.backends.webgpu.plan import Pass, Storage, fold
+from opgauge.spec.errors import Unsupported
+from opgauge.spec.formats import Array
+from opgauge.spec.shapes import ceil_div
+
+_PROBE_ITERATIONS = 1 << 20
+_ROTATED_BYTES = 1 << 28
+"""Several times a GPU's last cache. A software adapter's kernels hardly notice theirs."""
+_MOST_RUNS = 128
+
+
+def loop_cap(executor: Executor) -> int | None:
+    """How many iterations a long loop really gets, if that is fewer than it asks for."""
+    probe = Pass(_shader("loop_probe.wgsl"), {0: Storage("state", writable=True)}, (1, 1, 1))
+    executor.compile(probe)
+    executor.allocate("state", 12)
+    executor.write("state", 0, np.array([_PROBE_ITERATIONS, 0, 0], np.uint32))
+    executor.dispatch([probe])
+    done = int(executor.read("state", 4, 4).view(np.uint32)[0])
+    executor.release()
+    return done if done < _PROBE_ITERATIONS else None
+
+
+def upload(executor: Executor, region: Region, contents: Array | int) -> None:
+    executor.allocate(region.name, 2 * region.total)
+    for piece in region.pieces():
+        executor.write(region.name, 2 * piece.start, region.initial(piece, contents))
+
+
+def time_passes(
+    executor: Executor, passes: Sequence[Pass], memory: Mapping[Region, Array | int]
+) -> Timing:
+    """Each run takes the next of several copies of the buffers, so none finds its data cached."""
+    if "timestamp-query" not in executor.device.features:
+        raise Unsupported("the device has no timestamp queries")
+    rotated = _ROTATED_BYTES // (8 if executor.device.is_software else 1)
+    copies = min(_MOST_RUNS, ceil_div(rotated, sum(2 * each.total for each in memory)))
+    runs = [[_on_copy(step, number) for step in passes] for number in range(copies)]
+    rotation = cycle(runs)
+
+    def batch(count: int) -> float:
+        return executor.dispatch(
+            [step for run in islice(rotation, count) for step in run], timed=True
+        )
+
+    try:
+        for step in runs[0]:
+            executor.compile(step)
+        executor.allocate("fence", 16)
+        for number in range(copies):
+            for region, contents in memory.items():
+                upload(executor, replace(region, name=f"{region.name} {number}"), contents)
+        return sample(batch, "timestamp queries", _MOST_RUNS)
+    finally:
+        executor.release()
+
+
+def time_copy(executor: Executor, nbytes: int) -> tuple[int, Timing]:
+    """Times a kernel that moves about `nbytes`, reads and writes together, and says how many."""
+    words = max(1, min(nbytes // 2, check_sizes({}, executor.device)) // 16)
+    bindings = {0: Storage("source", writable=False), 1: Storage("copy", writable=True)}
+    step = Pass(_shader("copy.wgsl"), dict(bindings), fold(ceil_div(words, 256)))
+    noise = np.resize(np.random.default_rng(0).random(1 << 16, np.float32), 4 * words)
+    memory = {Region(name, 8 * words, 0, 0, True): noise for name in ("source", "copy")}
+    return 32 * words, time_passes(executor, [step], memory)
+
+
+def _on_copy(step: Pass, number: int) -> Pass:
+    bindings = {
+        key: replace(each, buffer=f"{each.buffer} {number}") if isinstance(each, Storage) else each
+        for key, each in step.bindings.items()
+    }
+    # Runs on separate buffers could overlap. One that they may all write keeps them in order.
+    fence = {max(bindings, default=0) + 1: Storage("fence", writable=True)}
+    return replace(step, bindings=bindings | fence)
+
+
+def _shader(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")

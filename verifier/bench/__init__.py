@@ -1,0 +1,1 @@
+"""Timing kernels, once they have been verified."""

@@ -1,0 +1,88 @@
+"""`opgauge bench`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from opgauge.cli import options
+from opgauge.cli.options import AccumulateName, complain
+from opgauge.reports.text import explanation, printable
+from opgauge.spec.errors import InvalidInput
+
+
+def bench(
+    paths: Annotated[
+        list[Path] | None,
+        Argument(
+            metavar="[PATH...]",
+            help="Files, or folders of bench.json files. Default: the bundled ones.",
+        ),
+    ] = None,
+    backend: options.Backends = None,
+    kernel: options.LaunchFile = None,
+    adapter: options.Adapter = None,
+    arrays: options.Arrays = None,
+    op: options.Op = None,
+    keyword: options.Keyword = None,
+    when: options.When = None,
+    preset: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Only cases of this preset.")
+    ] = None,
+    primary: Annotated[bool, Option("--primary", help="Only the cases marked primary.")] = False,
+    tune: Annotated[bool, Option("--tune", help="Try every setting in tunableSpace.")] = False,
+    accumulate: options.Accumulate = AccumulateName.FLOAT32,
+    timeout: options.Timeout = 60.0,
+    max_size: options.MaxSize = "4GiB",  # type: ignore[assignment]
+    json: Annotated[Path | None, Option(metavar="FILE", help="Write the results as JSON.")] = None,
+    html: Annotated[Path | None, Option(metavar="FILE", help="Write them as a chart.")] = None,
+) -> None:
+    """Verify each benchmark case, and time those that pass."""
+    from opgauge import session
+    from opgauge.bench.measure import Bench, is_chosen, work_of
+    from opgauge.bench.results import BenchReport
+    from opgauge.judge import Rules
+    from opgauge.reference.profiles import profile_named
+    from opgauge.reports.html import bench_page
+    from opgauge.runner import Settings
+    from opgauge.selection import Selection
+    from opgauge.spec.case import Case
+    from opgauge.targets import Targets
+
+    targets = Targets(backend or (), adapter, kernel, arrays)
+    loaded = Selection(
+        paths or (), targets.op(op), keyword, None, max_size, ["fixtures"], "bench.json"
+    ).load()
+    cases = [case for case in loaded.cases if is_chosen(case, preset or (), primary)]
+    targets.check(cases, when)
+    for case in cases:
+        if isinstance(case, Case):
+            work_of(case)
+    for file in filter(None, (json, html)):
+        file.parent.mkdir(parents=True, exist_ok=True)
+    settings = Settings(Rules(profile_named("portable", accumulate)), timeout, when=when)
+    with session.started(targets.required, targets.optional) as (workers, missing):
+        for warning in loaded.warnings + missing:
+            complain("warning", warning)
+        report = BenchReport(
+            devices={worker.spec.name: worker.description for worker in workers},
+            software=[worker.spec.name for worker in workers if worker.device.is_software],
+        )
+        for worker in workers:
+            print(printable(f"{worker.spec.name} on {worker.description}"))
+            if worker.device.is_software:
+                print("This is a software adapter, so these times say nothing about a GPU.")
+            timer = Bench(worker, settings, tune)
+            for found in (each for case in cases for each in timer.measure(case)):
+                report.results.append(found)
+                print(printable(f"  {found.label}: {found.figures}"), flush=True)
+                for line in explanation(found.model_copy(update={"unguarded": []})):
+                    print(f"      {printable(line)}")
+    if json:
+        json.write_text(report.model_dump_json(indent=1), encoding="utf-8")
+    if html:
+        html.write_text(bench_page(report), encoding="utf-8")
+    if any(result.is_bad for result in report.results):
+        raise Exit(1)
+    if not any(result.microseconds for result in report.results):
+        raise InvalidInput("no case was timed")
