@@ -78,6 +78,10 @@ class Call:
         return next(iter(self.inputs.values())).dtype
 
     @property
+    def itemsize(self) -> int:
+        return np.dtype(self.dtype).itemsize
+
+    @property
     def tensors(self) -> dict[str, TensorType]:
         return self.inputs | self.outputs
 

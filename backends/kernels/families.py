@@ -1,7 +1,7 @@
 """The two families of kernel, and the route that each takes for a shape and a device."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from opgauge.backends.interface import Device
@@ -17,8 +17,9 @@ _HELD_ELEMENTS = 32
 """The most that one invocation keeps in registers."""
 _COLUMNS = 32
 """Neighbouring groups that a workgroup reads side by side, so that its loads coalesce."""
-_BUSY_WORKGROUPS = 256
-"""With fewer than this, a large GPU is partly idle."""
+_BUSY_LANES = 1 << 17
+"""With fewer invocations than this, a large GPU is partly idle."""
+_CACHED_BYTES = 1 << 22
 _SHORT_LOOP = 32
 """A loop of this length takes less time than the extra passes of a split."""
 _LONGEST_LOOP = 1024
@@ -43,11 +44,16 @@ def elementwise(
     strides: Mapping[str, Shape],
     **params: int | float,
 ) -> Plan:
-    layout = Layout.of(shape, range(len(shape)), strides)
-    tuning = Tuning.of(call, device, lane_words=1)
-    workgroups = ceil_div(layout.words, tuning.workgroup_size * tuning.lane_words)
-    only = Shader(call, device, layout, tuning).render(
-        template, workgroups, {"words": layout.words, **params}, lane_words=tuning.lane_words
+    layout, tuning = Layout.of(shape, range(len(shape)), strides), Tuning.of(call, device)
+    size = tuning.workgroup_size or tuning.usual_size
+    # Enough loads in flight to cover the memory's latency: 16 bytes of each tensor.
+    enough = 16 // (layout.width * call.itemsize) if layout.words > _BUSY_LANES else 1
+    lane_words = tuning.lane_words or (1 if tuning.few_variants else enough)
+    only = Shader(call, device, layout, size).render(
+        template,
+        ceil_div(layout.words, size * lane_words),
+        {"words": layout.words, **params},
+        lane_words=lane_words,
     )
     return Plan((only,), tunables=TUNABLES)
 
@@ -56,25 +62,43 @@ def elementwise(
 class Route:
     """A team of `lanes` invocations takes each chunk of each group."""
 
+    workgroup_size: int
     lanes: int
+    steps: int
+    """The words that each lane takes."""
     held: int
-    """Words that each lane keeps in registers. With 0 it streams them from memory."""
-    chunk_words: int
+    """As many, if it keeps them in registers. With 0 it streams them from memory."""
+    interleaved: bool
+    """Neighbouring invocations take neighbouring groups, and not neighbouring words."""
 
     @classmethod
-    def of(cls, layout: Layout, tuning: Tuning) -> "Route":
-        lanes = _lanes(layout, tuning, layout.words)
-        holdable = max(tuning.lane_words, _HELD_ELEMENTS // layout.width)
-        steps = ceil_div(layout.words, lanes)
-        busy = layout.groups * lanes >= _BUSY_WORKGROUPS * tuning.workgroup_size
-        if steps > (_LONGEST_LOOP if busy or tuning.few_variants else _SHORT_LOOP):
-            # A second loop, over the chunks, has to stay short as well.
-            shortest = ceil_div(layout.words, 16 * _LONGEST_LOOP * lanes * lanes)
-            steps = min(steps, max(holdable, ceil_div(_SMALLEST_CHUNK, lanes), shortest))
-        held = steps if steps <= holdable else 0
+    def of(cls, layout: Layout, tuning: Tuning, itemsize: int) -> "Route":
+        words, word_bytes = layout.words, layout.width * itemsize
+        interleaved = layout.by_column or (layout.run * word_bytes < 32 and layout.run < words)
+        columns = min(_COLUMNS, next_pow2(layout.groups)) if interleaved else 1
+        holdable = max(tuning.lane_words or 0, _HELD_ELEMENTS // layout.width)
         if tuning.few_variants:
-            held = tuning.lane_words if lanes == 1 and steps <= tuning.lane_words else 0
-        return cls(lanes, held, steps * lanes)
+            lanes = 1 if words <= 4 else 16
+            steps = ceil_div(words, lanes) if words <= lanes * _LONGEST_LOOP else _SHORT_LOOP
+            return cls(tuning.usual_size, lanes, steps, 4 if lanes == 1 else 0, interleaved)
+
+        share = min(4, ceil_div(layout.groups * words, _BUSY_LANES))
+        lanes = next_pow2(ceil_div(words, tuning.lane_words or share))
+        if not (tuning.lane_words or interleaved):  # A team should read whole cache lines.
+            lanes = max(lanes, min(next_pow2(words + 1) // 4, 128 // word_bytes))
+        # The workgroup grows if that lets it hold a whole group, which is then read only once.
+        needed = columns * next_pow2(ceil_div(words, holdable))
+        usual = tuning.usual_size if interleaved or share < 4 else tuning.usual_size // 2
+        grown = max(needed, usual) if needed <= tuning.largest_size else tuning.usual_size
+        size = tuning.workgroup_size or grown
+        lanes = min(lanes, max(1, (size & -size) // columns))
+        steps = ceil_div(words, lanes)
+        # Streaming reads a group three times, which only pays while it stays in the cache.
+        cached = layout.groups * words * word_bytes <= _CACHED_BYTES
+        if steps > holdable and not (cached and steps <= _SHORT_LOOP):
+            shortest = ceil_div(words, 16 * _LONGEST_LOOP * lanes * tuning.largest_size)
+            steps = min(steps, max(holdable, ceil_div(_SMALLEST_CHUNK, lanes), shortest))
+        return cls(size, lanes, steps, steps if steps <= holdable else 0, interleaved)
 
 
 def normalization(
@@ -89,47 +113,38 @@ def normalization(
     """One pass where a team can take a whole group; else measure chunks, merge, and apply."""
     if 0 in shape:
         raise Unsupported("the statistics of an empty group are undefined")
-    layout = Layout.of(shape, axes, strides)
-    tuning = Tuning.of(call, device, lane_words=4)
-    route = Route.of(layout, tuning)
-    chunks = ceil_div(layout.words, route.chunk_words)
+    layout, tuning = Layout.of(shape, axes, strides), Tuning.of(call, device)
+    route = Route.of(layout, tuning, call.itemsize)
+    chunks = ceil_div(layout.words, route.lanes * route.steps)
     params = {
         "groups": layout.groups,
         "words": layout.words,
         "chunks": chunks,
-        "chunk_words": route.chunk_words,
+        "chunk_words": route.lanes * route.steps,
         "epsilon": float(call.attrs["epsilon"]),
         "least_unit": float(least_unit),
     }
 
-    def render(name: str, teams: int, lanes: int, **context: Any) -> Pass:
-        workgroups = ceil_div(teams * lanes, tuning.workgroup_size)
-        return Shader(call, device, layout, tuning).render(
-            name, workgroups, params, lanes=lanes, by_column=layout.by_column, **context
-        )
+    def render(name: str, stage: str, teams: int, route: Route, **context: Any) -> Pass:
+        workgroups = ceil_div(teams * route.lanes, route.workgroup_size)
+        shader = Shader(call, device, layout, route.workgroup_size)
+        return shader.render(name, workgroups, params, stage=stage, route=route, **context)
 
     teams = layout.groups * chunks
     if chunks == 1:
-        whole = render(template, teams, route.lanes, stage="whole", held=route.held)
-        return Plan((whole,), tunables=TUNABLES)
-    scratch = {"chunk_moments": True, "group_moments": True}
-    merging_lanes = _lanes(layout, tuning, chunks)
-    passes = (
-        render(template, teams, route.lanes, stage="measure", held=route.held, scratch=scratch),
-        render("merge.wgsl", layout.groups, merging_lanes, stage="merge", scratch=scratch),
-        render(template, teams, route.lanes, stage="apply", held=route.held, scratch=scratch),
-    )
+        return Plan((render(template, "whole", teams, route),), tunables=TUNABLES)
     moments_bytes = 16 * (layout.width if layout.by_column else 1)
-    sizes = {"chunk_moments": teams * moments_bytes, "group_moments": layout.groups * moments_bytes}
-    return Plan(passes, sizes, TUNABLES)
-
-
-def _lanes(layout: Layout, tuning: Tuning, items: int) -> int:
-    """A power of two that divides the workgroup, and leaves each lane its share of `items`."""
-    most = tuning.workgroup_size & -tuning.workgroup_size
-    if layout.by_column:
-        most = max(1, most // min(_COLUMNS, next_pow2(layout.groups)))
-    wanted = next_pow2(ceil_div(items, tuning.lane_words))
-    if tuning.few_variants and wanted > 1:
-        wanted = 16
-    return min(most, wanted)
+    scratch = {
+        "chunk_moments": teams * moments_bytes,
+        "group_moments": layout.groups * moments_bytes,
+    }
+    lanes = min(tuning.largest_size, next_pow2(ceil_div(chunks, 2)))
+    merging = replace(
+        route, workgroup_size=max(lanes, tuning.usual_size), lanes=lanes, interleaved=False
+    )
+    passes = (
+        render(template, "measure", teams, route, scratch=scratch),
+        render("merge.wgsl", "merge", layout.groups, merging, scratch=scratch),
+        render(template, "apply", teams, route, scratch=scratch),
+    )
+    return Plan(passes, scratch, TUNABLES)

@@ -34,6 +34,8 @@ class Layout:
     """Elements in a word: the unit of loads and stores, along the innermost axis."""
     groups: int
     words: int
+    run: int
+    """The words of the innermost axis, which lie side by side."""
     by_column: bool
     """The innermost axis is kept, so a word holds one element of each of `width` groups."""
     widths: dict[str, int]
@@ -62,7 +64,7 @@ class Layout:
         words = math.prod(axis.extent for axis in axes if axis.reduced)
         words //= width if inner.reduced else 1
         groups = math.prod(shape) // width // words
-        return cls(width, groups, words, not inner.reduced, widths, terms)
+        return cls(width, groups, words, inner.extent // width, not inner.reduced, widths, terms)
 
 
 def broadcast_strides(shape: Shape, rank: int) -> Shape:

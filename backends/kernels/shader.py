@@ -1,7 +1,7 @@
 """Rendering a template into a pass: its source, bindings and uniforms."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from opgauge.backends.interface import Device
 from opgauge.backends.kernels.layout import Layout
 from opgauge.backends.webgpu.plan import Pass, Storage, Uniform, fold
 from opgauge.spec.errors import Unsupported
+from opgauge.spec.shapes import next_pow2
 from opgauge.spec.signature import Call
 
 _TEMPLATES = Environment(
@@ -24,24 +25,32 @@ _TEMPLATES = Environment(
 
 TUNABLES = frozenset({"WORKGROUP_SIZE", "LANE_WORDS"})
 _MAX_LANE_WORDS = 64
+_BAKED_BYTES = 1 << 22
+"""Above this, sizes are compiled in, which turns divisions into multiplications."""
 
 
 @dataclass(frozen=True)
 class Tuning:
-    workgroup_size: int
-    lane_words: int
-    """How many words one invocation should handle."""
+    workgroup_size: int | None
+    """The tunables, where a case sets them."""
+    lane_words: int | None
+    usual_size: int
+    largest_size: int
     few_variants: bool
     """On a software adapter, compiling a shader takes longer than running most cases."""
 
     @classmethod
-    def of(cls, call: Call, device: Device, lane_words: int) -> "Tuning":
+    def of(cls, call: Call, device: Device) -> "Tuning":
         limits = device.limits
         most = min(limits["maxComputeInvocationsPerWorkgroup"], limits["maxComputeWorkgroupSizeX"])
         few_variants = device.is_software and not TUNABLES & call.tunables.keys()
+        # A sum through workgroup memory takes up to 32 bytes for each invocation.
+        largest = min(most, limits["maxComputeWorkgroupStorageSize"] // 32)
         return cls(
-            _tunable(call, "WORKGROUP_SIZE", min(64 if few_variants else 256, most), most),
-            _tunable(call, "LANE_WORDS", lane_words, _MAX_LANE_WORDS),
+            _tunable(call, "WORKGROUP_SIZE", most),
+            _tunable(call, "LANE_WORDS", _MAX_LANE_WORDS),
+            min(64 if few_variants else 256, most),
+            64 if few_variants else next_pow2(largest + 1) // 2,
             few_variants,
         )
 
@@ -53,18 +62,18 @@ class Shader:
     call: Call
     device: Device
     layout: Layout
-    tuning: Tuning
+    workgroup_size: int
 
     def render(
         self,
         template: str,
         workgroups: int,
         params: Mapping[str, int | float],
-        scratch: Mapping[str, bool] | None = None,
+        scratch: Collection[str] = (),
         **context: Any,
     ) -> Pass:
-        """`params` become uniforms, an int as u32 and a float as f32. `scratch` says if written."""
-        uniforms = dict(params)
+        """`params` become uniforms, an int as u32 and a float as f32."""
+        uniforms = {"zero": 0, **params}
         tensors = [
             {
                 "name": name,
@@ -82,15 +91,17 @@ class Shader:
             half=self.call.dtype == "float16",
             features=self.device.features,
             width=self.layout.width,
-            workgroup_size=self.tuning.workgroup_size,
+            workgroup_size=self.workgroup_size,
             uniforms=uniforms,
+            baked=self.call.nbytes > _BAKED_BYTES and not self.device.is_software,
+            by_column=self.layout.by_column,
             **context,
         )
         codes = "".join("f" if isinstance(value, float) else "I" for value in uniforms.values())
         packed = struct.pack(f"<{codes}{-4 * len(codes) % 16}x", *uniforms.values())
-        written = {name: name in self.call.outputs for name in self.call.tensors} | {
-            **(scratch or {})
-        }
+        written = {name: name in self.call.outputs for name in self.call.tensors} | dict.fromkeys(
+            scratch, True
+        )
         bindings: list[Storage | Uniform] = [
             Uniform(packed),
             *map(Storage, written, written.values()),
@@ -98,7 +109,7 @@ class Shader:
         return Pass(source, dict(enumerate(bindings)), fold(workgroups))
 
     def _position(self, name: str, uniforms: dict[str, int | float]) -> str:
-        """The WGSL for a position in a tensor. Its sizes are uniforms, so pipelines are reused."""
+        """The WGSL for a position in a tensor, in terms of uniforms that it adds."""
         parts = []
         for number, term in enumerate(self.layout.terms[name]):
             text = term.counter
@@ -110,8 +121,8 @@ class Shader:
         return " + ".join(parts) or "0u"
 
 
-def _tunable(call: Call, name: str, default: int, most: int) -> int:
-    value = call.tunables.get(name, default)
-    if not isinstance(value, int) or not 1 <= value <= most:
+def _tunable(call: Call, name: str, most: int) -> int | None:
+    value = call.tunables.get(name)
+    if value is not None and not (isinstance(value, int) and 1 <= value <= most):
         raise Unsupported(f"{name} = {value!r} is not a whole number from 1 to {most}")
-    return int(value)
+    return value

@@ -1,5 +1,6 @@
 """Measuring a device: how long plans take on it, and whether it cuts loops short."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.resources import files
@@ -19,15 +20,12 @@ _PROBE_ITERATIONS = 1 << 20
 _ROTATED_BYTES = 1 << 28
 """Several times a GPU's last cache. A software adapter's kernels hardly notice theirs."""
 _MOST_RUNS = 128
+_WAKING_SECONDS = 0.15
 
 
 def loop_cap(executor: Executor) -> int | None:
     """How many iterations a long loop really gets, if that is fewer than it asks for."""
-    probe = Pass(_shader("loop_probe.wgsl"), {0: Storage("state", writable=True)}, (1, 1, 1))
-    executor.compile(probe)
-    executor.allocate("state", 12)
-    executor.write("state", 0, np.array([_PROBE_ITERATIONS, 0, 0], np.uint32))
-    executor.dispatch([probe])
+    executor.dispatch([_long_loop(executor)])
     done = int(executor.read("state", 4, 4).view(np.uint32)[0])
     executor.release()
     return done if done < _PROBE_ITERATIONS else None
@@ -51,6 +49,7 @@ def time_passes(
     rotation = cycle(runs)
 
     def batch(count: int) -> float:
+        executor.dispatch(busy_work)  # Runs while the batch is being encoded.
         return executor.dispatch(
             [step for run in islice(rotation, count) for step in run], timed=True
         )
@@ -62,6 +61,7 @@ def time_passes(
         for number in range(copies):
             for region, contents in memory.items():
                 upload(executor, replace(region, name=f"{region.name} {number}"), contents)
+        busy_work = _raise_clocks(executor)
         return sample(batch, "timestamp queries", _MOST_RUNS)
     finally:
         executor.release()
@@ -75,6 +75,24 @@ def time_copy(executor: Executor, nbytes: int) -> tuple[int, Timing]:
     noise = np.resize(np.random.default_rng(0).random(1 << 16, np.float32), 4 * words)
     memory = {Region(name, 8 * words, 0, 0, True): noise for name in ("source", "copy")}
     return 32 * words, time_passes(executor, [step], memory)
+
+
+def _long_loop(executor: Executor) -> Pass:
+    step = Pass(_shader("loop_probe.wgsl"), {0: Storage("state", writable=True)}, (1, 1, 1))
+    executor.compile(step)
+    executor.allocate("state", 12)
+    executor.write("state", 0, np.array([_PROBE_ITERATIONS, 0, 0], np.uint32))
+    return step
+
+
+def _raise_clocks(executor: Executor) -> list[Pass]:
+    """A GPU that is mostly idle slows its clocks. Wakes it, and returns 20 ms more of work."""
+    if executor.device.is_software:
+        return []
+    step, spent = _long_loop(executor), 0.0
+    while spent < _WAKING_SECONDS:
+        spent += (seconds := max(1e-3, executor.dispatch([step], timed=True)))
+    return [step] * math.ceil(0.02 / seconds)
 
 
 def _on_copy(step: Pass, number: int) -> Pass:

@@ -1,5 +1,6 @@
 import dataclasses
 
+import numpy as np
 import pytest
 from builders import gated_add, layer_norm, literal, make_case, tensor, write_fixture
 from hypothesis import given, settings
@@ -7,12 +8,16 @@ from hypothesis import strategies as st
 from strategies import OP_NAMES, case_parts
 
 from opgauge import session
-from opgauge.backends.interface import BackendSpec
+from opgauge.backends.interface import BackendSpec, Buffers
 from opgauge.backends.kernels.ops import bundled_plan
+from opgauge.backends.poison import NAN_POISON
 from opgauge.fixtures import BUNDLED
-from opgauge.judge import Rules
+from opgauge.generated.recipe import Recipe
+from opgauge.judge import Judge, Rules
 from opgauge.reference.profiles import STRICT
 from opgauge.runner import Settings, run_case
+from opgauge.spec.ops import find
+from opgauge.verdict import verdict
 
 
 @pytest.fixture(scope="module")
@@ -79,6 +84,7 @@ def test_random_shapes_and_tunables(worker, op, data):
         ([50000, 4], [0], {}),
         ([9000, 35], [0], {"LANE_WORDS": 4}),
         ([2, 300001], [1], {"WORKGROUP_SIZE": 1}),
+        ([9000, 7, 5], [0, 2], {"WORKGROUP_SIZE": 128}),
     ],
 )
 def test_split_reductions(worker, dtype, shape, axes, tunables):
@@ -127,3 +133,24 @@ def test_the_generated_suites(verify, adapter):
         "--backend", "wgpu", "--adapter", adapter, "--suite", "edge", "--suite", "extreme"
     )
     assert {result["status"] for result in done.report["results"]} == {"pass"}
+
+
+def test_the_routes_for_hardware_also_work_here(adapter):
+    """A software adapter takes simpler routes unless it is told that it is hardware."""
+    backend = BackendSpec("wgpu", adapter).start()
+    backend.device = dataclasses.replace(backend.device, is_software=False)
+    for op, leading, width, dtype, attrs in [
+        ("LayerNormalization", (70,), 20000, "float16", {}),
+        ("LayerNormalization", (9,), 70001, "float32", {}),
+        ("GatedRMSNorm", (40000,), 12, "float32", {}),
+        ("GatedRMSNorm", (3,), 40004, "float16", {}),
+        ("MeanVarianceNormalization", (3000, 50), 4, "float32", {"axes": [0]}),
+        ("MeanVarianceNormalization", (3000, 50), 5, "float16", {"axes": [0, 2]}),
+        ("GatedAdd", (3000,), 333, "float16", {}),
+        ("BiasSplitGelu", (3000,), 334, "float32", {}),
+    ]:
+        case = Recipe(find(op), dtype, leading, width, attrs=attrs).case("")
+        judge = Judge(case.call, case.make_inputs())
+        outputs = {name: np.zeros(t.shape, t.dtype) for name, t in case.call.outputs.items()}
+        backend.prepare(case.call)(Buffers(judge.inputs, outputs, NAN_POISON))
+        assert verdict(judge.judge(outputs)) == ("pass", ""), case.call

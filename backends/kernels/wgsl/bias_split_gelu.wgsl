@@ -2,12 +2,12 @@
 {% block compute %}
 {% include "activations.wgsl" %}
 
-fn compute(word: u32) {
+fn compute(word: u32) -> Word {
     let x_at = X_at(0u, word);
     let b_at = bias_at(0u, word);
     let second_half = params.half_width / WIDTH;
     let value = load_X(x_at) + load_bias(b_at);
     let gate = load_X(x_at + second_half) + load_bias(b_at + second_half);
-    store_Y(Y_at(0u, word), value * gelu(gate));
+    return value * gelu(gate);
 }
 {% endblock %}

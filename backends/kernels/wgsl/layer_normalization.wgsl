@@ -14,9 +14,9 @@
 {% endblock %}
 
 {% block per_word %}
-        var y = round_to_t(deviation * inv_std_dev) * load_Scale(Scale_at(group, word));
+        var y = quickly_round_to_t(deviation * inv_std_dev) * load_Scale(Scale_at(group, word));
 {% if "B" in has %}
-        y = round_to_t(y) + load_B(B_at(group, word));
+        y = quickly_round_to_t(y) + load_B(B_at(group, word));
 {% endif %}
         store_Y(Y_at(group, word), y);
 {% endblock %}

@@ -5,8 +5,8 @@
 {% extends "team.wgsl" %}
 
 {% macro each_word() %}
-{% if held %}
-{% for step in range(held) %}
+{% if route.held %}
+{% for step in range(route.held) %}
     if first + {{ step }}u * LANES < end {
         let word = first + {{ step }}u * LANES;
         let x = x{{ step }};
@@ -29,19 +29,25 @@ fn rsqrt(x: Stat) -> Stat {
     return select(guess, refined, min(x, guess) > Stat(0.0));
 }
 
-fn work(item: u32, team: u32, lane: u32, shuffled: u32) {
+fn work(place: u32, team: u32, lane: u32, shuffled: u32) {
     // A team past the end repeats the last one and stores nothing: barriers need every lane.
     let items = params.groups * params.chunks;
+{% if stage == "apply" %}
+    // Backwards, to start with the chunks that were measured last and are still cached.
+    let item = items - 1u - min(place, items - 1u);
+{% else %}
+    let item = min(place, items - 1u);
+{% endif %}
 {% if stage == "whole" %}
-    let group = min(item, items - 1u);
+    let group = item;
     let start = 0u;
 {% else %}
-    let group = min(item, items - 1u) % params.groups;
-    let start = min(item, items - 1u) / params.groups * params.chunk_words;
+    let group = item % params.groups;
+    let start = item / params.groups * params.chunk_words;
 {% endif %}
     let first = start + lane;
     let end = min(start + params.chunk_words, params.words);
-{% for step in range(held) %}
+{% for step in range(route.held) %}
     let x{{ step }} = load_X(X_at(group, min(first + {{ step }}u * LANES, end - 1u)));
 {% endfor %}
 
@@ -71,7 +77,7 @@ fn work(item: u32, team: u32, lane: u32, shuffled: u32) {
 {% else %}
     // The squares are also summed in a huge unit, in case they overflow. The compiler must not
     // know that unit, or it would square it first.
-    let per_huge = bitcast<f32>(0x1c800000u | (params.words >> 31u)); // 2^-70
+    let per_huge = bitcast<f32>(opaque(0x1c800000u)); // 2^-70
 {% call each_word() %}
         let shrunk = x * per_huge;
         sums = plus(sums, Pair(within_group(shrunk * shrunk), within_group(x * x)));
@@ -85,7 +91,7 @@ fn work(item: u32, team: u32, lane: u32, shuffled: u32) {
 {% endif %}
     moments = settled(moments, sums, count);
 {% endif %}
-    if item >= items {
+    if place >= items {
         return;
     }
 

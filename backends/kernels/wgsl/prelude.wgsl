@@ -17,7 +17,16 @@ struct Params {
     {{ name }}: {{ "f32" if value is float else "u32" }},
 {% endfor %}
 }
-@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(0) var<uniform> {{ "uniforms" if baked else "params" }}: Params;
+{% if baked %}
+// Known sizes let the compiler divide by multiplying, at the cost of a pipeline for each shape.
+const params = Params({% for value in uniforms.values() %}{{ value }}{{ "f" if value is float else "u" }}, {% endfor %});
+{% endif %}
+
+// Changes nothing, but the compiler cannot know that, so it cannot optimise across it.
+fn opaque(bits: u32) -> u32 {
+    return bits ^ {{ "uniforms" if baked else "params" }}.zero;
+}
 
 // A grid is at most 65,535 wide, so larger ones are folded into rows.
 fn flat_workgroup(id: vec3<u32>, grid: vec3<u32>) -> u32 {
@@ -41,6 +50,23 @@ fn round_to_t(x: Word) -> Word {
     return x;
 {% endif %}
 }
+
+// The same for a rounding that is permitted and not required, by the device's own conversion.
+fn quickly_round_to_t(x: Word) -> Word {
+{% if not native_half %}
+    return round_to_t(x);
+{% elif width == 4 %}
+    return vec4(rounded_pair(x.xy), rounded_pair(x.zw));
+{% else %}
+    return rounded_pair(vec2(x)){{ ".x" if width == 1 }};
+{% endif %}
+}
+{% if native_half %}
+
+fn rounded_pair(x: vec2<f32>) -> vec2<f32> {
+    return unpack2x16float(opaque(pack2x16float(vec2<f32>(vec2<f16>(x)))));
+}
+{% endif %}
 
 {% for tensor in tensors %}
 {% include "tensor.wgsl" %}

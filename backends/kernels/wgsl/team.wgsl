@@ -1,5 +1,6 @@
 {# A team is the LANES invocations that share one reduction. A workgroup holds whole teams. #}
-{% set subgroups = "subgroups" in features and lanes > 1 and not by_column %}
+{% set lanes = route.lanes %}
+{% set subgroups = "subgroups" in features and lanes > 1 and not route.interleaved %}
 {% if subgroups %}
 enable subgroups;
 {% endif %}
@@ -63,6 +64,10 @@ fn settled(partial: Moments, sums: Pair, count: f32) -> Moments {
 
 {% if lanes > 1 %}
 var<workgroup> partials: array<Pair, WORKGROUP_SIZE>;
+
+fn slot(team: u32, lane: u32) -> u32 {
+    return {{ "lane * TEAMS + team" if route.interleaved else "team * LANES + lane" }};
+}
 {% endif %}
 
 // Gives every lane the team's total. Runs of `shuffled` lanes lie within one subgroup.
@@ -77,24 +82,23 @@ fn team_sum(own: Pair, team: u32, lane: u32, shuffled: u32) -> Pair {
 {% endif %}
 {% if lanes > 1 %}
     if shuffled < LANES {
-        let first = team * LANES;
         var count = LANES / shuffled;
         workgroupBarrier(); // The previous sum may still be being read.
         if lane % shuffled == 0u {
-            partials[first + lane / shuffled] = sum;
+            partials[slot(team, lane / shuffled)] = sum;
         }
         workgroupBarrier();
         while count > 8u {
             count /= 2u;
             if lane < count {
-                partials[first + lane] = plus(partials[first + lane], partials[first + lane + count]);
+                partials[slot(team, lane)] = plus(partials[slot(team, lane)], partials[slot(team, lane + count)]);
             }
             workgroupBarrier();
         }
-        sum = partials[first];
+        sum = partials[slot(team, 0u)];
 {% for other in range(1, [lanes, 8] | min) %}
         if {{ other }}u < count {
-            sum = plus(sum, partials[first + {{ other }}u]);
+            sum = plus(sum, partials[slot(team, {{ other }}u)]);
         }
 {% endfor %}
     }
@@ -127,7 +131,7 @@ fn main(
     let shuffled = 1u;
 {% endif %}
     // Neighbouring threads read neighbouring words.
-    let team = thread {{ "% TEAMS" if by_column else "/ LANES" }};
-    let lane = thread {{ "/ TEAMS" if by_column else "% LANES" }};
+    let team = thread {{ "% TEAMS" if route.interleaved else "/ LANES" }};
+    let lane = thread {{ "/ TEAMS" if route.interleaved else "% LANES" }};
     work(flat_workgroup(id, grid) * TEAMS + team, team, lane, shuffled);
 }

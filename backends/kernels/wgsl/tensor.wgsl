@@ -20,7 +20,7 @@ fn store_{{ name }}(at: u32, value: {{ vector(n, "f32") }}) {
 {% if not tensor.half %}
     {{ name }}[at] = value;
 {% elif not packed %}
-    {{ name }}[at] = {{ stored }}(round_to_t(value));
+    {{ name }}[at] = {{ stored }}(value);
 {% elif n == 4 %}
     let rounded = round_to_t(value);
     {{ name }}[at] = vec2(pack2x16float(rounded.xy), pack2x16float(rounded.zw));
