@@ -21,6 +21,8 @@ from opgauge.spec.formats import FLOAT32, Array
 
 _SHORTEST_ROW = 1024
 _SIGMAS = 6
+_MOST_POOLED = 16
+"""Over more rows, what is left of the noise is smaller than the model's own error."""
 _STATISTICS = ("sum", "mean", "variance")
 _SUSPICIOUS = 0.04
 """A row whose errors average less than this share of their bounds has no bias to find."""
@@ -155,7 +157,7 @@ def find_bias(
         noise = rows_of(statistic.noise)[usable, 0] / radius
         # Rows that differ by a power of two round alike, so they count as one.
         unrelated = len(np.unique(np.abs(np.frexp(rows_of(statistic.ball.value)[usable, 0])[0])))
-        pooled = 1 - noise.mean() * (1 - unrelated**-0.5)
+        pooled = 1 - noise.mean() * (1 - min(unrelated, _MOST_POOLED) ** -0.5)
         if (biased := np.abs(share) > 1).any():
             found, limit = (each[np.abs(share).argmax()] for each in (share * radius, radius))
         elif abs(share.mean()) > pooled:

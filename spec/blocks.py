@@ -1,4 +1,4 @@
-"""Working through large tensors in cache-sized blocks, on all cores."""
+"""Working through large tensors in blocks, on all cores."""
 
 import math
 import os
@@ -16,7 +16,8 @@ Block: TypeAlias = tuple[slice, ...]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-BLOCK_ELEMENTS = 1 << 16
+BLOCK_ELEMENTS = 1 << 18
+"""Smaller blocks leave threads waiting for the interpreter, and larger ones leave the cache."""
 _MAX_THREADS = 4  # NumPy holds the interpreter lock between calls, so more only queue up.
 _NARROW = 32
 

@@ -1,8 +1,7 @@
 """The reference for one block of a case, in as much detail as its comparison needs."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -26,20 +25,20 @@ class BlockReference:
     block: Block
     profile: Profile
     thorough: bool = False
+    # Not cached_property, whose lock in Python 3.11 would let one block run at a time.
+    _known: dict[tuple[Profile, bool], dict[str, Expected]] = field(default_factory=dict)
 
-    @cached_property
+    @property
     def quick(self) -> dict[str, Expected]:
-        if self.thorough:
-            return self.full
-        return self._evaluate(self.graph, Bounded(self.profile, thorough=False))
+        return self._under(self.profile, self.thorough)
 
-    @cached_property
+    @property
     def full(self) -> dict[str, Expected]:
-        return self._evaluate(self.graph, Bounded(self.profile))
+        return self._under(self.profile, thorough=True)
 
-    @cached_property
+    @property
     def worst_case(self) -> dict[str, Expected]:
-        return self._evaluate(self.graph, Bounded(self.profile.worst_case()))
+        return self._under(self.profile.worst_case(), thorough=True)
 
     def rounded(self, name: str) -> Iterator[Array]:
         """The output rounded to its dtype: as written, then with other permitted roundings."""
@@ -71,6 +70,11 @@ class BlockReference:
         starts = [part.start for part in self.block[len(self.block) - len(frame) :]]
         flat = np.ravel_multi_index(tuple(np.add(within, starts)), frame) if frame else 0
         return [int(i) for i in np.unravel_index(flat, self.call.outputs[name].shape)]
+
+    def _under(self, profile: Profile, thorough: bool) -> dict[str, Expected]:
+        if (key := (profile, thorough)) not in self._known:
+            self._known[key] = self._evaluate(self.graph, Bounded(profile, thorough))
+        return self._known[key]
 
     def _evaluate(self, graph: Graph, arithmetic: Bounded) -> dict[str, Expected]:
         balls = graph.evaluate(arithmetic, self.inputs, self.block)

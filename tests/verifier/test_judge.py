@@ -171,11 +171,11 @@ def test_a_large_case_needs_little_more_memory_than_its_tensors():
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert outcome == ("pass", "")
-    assert peak < 1.15 * case.call.nbytes
+    assert peak < 1.25 * case.call.nbytes
 
 
 def test_blocks_do_not_change_the_reference():
-    x = normal(5, 300, 70)
+    x = normal(15, 300, 70)
     case = make_case("MeanVarianceNormalization", {"X": tensor(x.shape)}, attrs={"axes": [1]})
     judge, wide = Judge(case.call, {"X": x}), x.astype("float64")
     assert len(judge.graph.blocks()) > 1
@@ -197,8 +197,8 @@ def test_a_bound_as_wide_as_the_result_can_reject_but_not_accept():
 
 
 def test_right_rows_do_not_vouch_for_like_rows_that_are_wrong():
-    x = np.tile(np.linspace(39999, 40001, 4096, dtype="float32"), (32, 1))
+    x = np.tile(np.linspace(39999, 40001, 4096, dtype="float32"), (128, 1))
     case = make_case("MeanVarianceNormalization", {"X": tensor(x.shape)}, attrs={"axes": [1]})
     y = run_numpy(case.call, {"X": x})["Y"]
-    y[16:] = NAN
+    y[64:] = NAN
     assert verdict(Judge(case.call, {"X": x}).judge({"Y": y}))[0] == "inapplicable"

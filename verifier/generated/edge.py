@@ -32,8 +32,8 @@ _WIDTHS = {
     ),
     "float16": [1, 2, 3, 4, 6, 17, 64, 129, 260, 1026, 4096],
 }
-_TOO_LARGE_TO_SIFT = 1 << 24
-"""Only the grid cases are, and their values are those of smaller ones."""
+_TOO_LARGE_TO_SIFT = 1 << 20
+"""The few cases above this size have the same kind of values as smaller ones."""
 _SUFFIXES = {"float32": "f32", "float16": "f16"}
 
 
