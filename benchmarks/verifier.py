@@ -77,9 +77,8 @@ def main(fixtures: Path, baseline: str | None) -> None:
     for name, command in (
         commands | ({baseline: [sys.executable, baseline]} if baseline else {})
     ).items():
-        print(
-            f"{name}: {command_seconds(*command, repeats=5):.2f} s, {peak_megabytes(*command):.0f} MB"
-        )
+        wall, peak = command_seconds(*command, repeats=5), peak_megabytes(*command)
+        print(f"{name}: {wall:.2f} s, {peak:.0f} MB")
     print(f"verify --help: {command_seconds(*OPGAUGE, 'verify', '--help'):.2f} s")
     print(f"import opgauge: {command_seconds(sys.executable, '-c', 'import opgauge'):.2f} s")
     for rows in (8, 410, 4096):

@@ -92,7 +92,7 @@ class Bounded:
     def mul(self, a: Ball, b: Ball) -> Ball:
         moved = 0.0 if a.exact else a.radius * b.reach
         if not b.exact:
-            moved = b.radius * a.size + moved
+            moved = b.radius * a.size if a.exact else moved + b.radius * a.size
         return self._basic(a.value * b.value, moved, a, b)
 
     def square(self, x: Ball) -> Ball:
