@@ -1,11 +1,12 @@
 """A float64 value with a radius that holds every result a correct kernel can give."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from opgauge.spec.formats import Array, Shape
+from opgauge.spec.formats import Array
 
 Radius: TypeAlias = Any
 """An array that broadcasts against the value, or a float. Infinite where there is no bound."""
@@ -36,13 +37,28 @@ class Ball:
         low: Array = self.value - self.radius
         return low if self.floor is None else np.maximum(low, self.floor)
 
-    def rearranged(self, index: Any = ..., shape: Shape | None = None) -> "Ball":
-        """The same elements, sliced or reshaped."""
 
-        def move(part: Radius) -> Any:
-            if part is None or isinstance(part, float):
-                return part
-            moved = np.broadcast_to(part, np.shape(self.value))[index]
-            return moved if shape is None else moved.reshape(shape)
+def rearranged(move: Callable[..., Array], *balls: Ball) -> Ball:
+    """Apply a function that moves elements about, and computes nothing, to each part."""
 
-        return Ball(*map(move, (self.value, self.size, self.radius, self.unrounded, self.floor)))
+    def moved(part: str) -> Array:
+        return move(*(np.broadcast_to(getattr(b, part), np.shape(b.value)) for b in balls))
+
+    if all(ball.exact for ball in balls):
+        return Ball(moved("value"), moved("size"))
+    return Ball(moved("value"), moved("size"), moved("radius"), moved("unrounded"))
+
+
+def joined(*parts: Array, interleave: bool) -> Array:
+    if interleave:
+        return np.stack(parts, -1).reshape(*parts[0].shape[:-1], -1)
+    return np.concatenate(parts, -1)
+
+
+def below_diagonal(x: Array) -> Array:
+    return np.tri(*x.shape[-2:], dtype=bool)
+
+
+def radius_to(value: Array, low: Array, high: Array) -> Array:
+    """The radius about `value` that reaches both `low` and `high`."""
+    return np.asarray(np.maximum(np.abs(value - low), np.abs(high - value)))

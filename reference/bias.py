@@ -13,7 +13,7 @@ import numpy as np
 
 from opgauge.reference.ball import Ball
 from opgauge.reference.bounded import Bounded
-from opgauge.reference.graph import Graph
+from opgauge.reference.graph import Graph, Step
 from opgauge.reference.profiles import Profile
 from opgauge.reference.sums import Axes, as_rows, count, running_errors
 from opgauge.spec.blocks import Block
@@ -21,6 +21,7 @@ from opgauge.spec.formats import FLOAT32, Array
 
 _SHORTEST_ROW = 1024
 _SIGMAS = 6
+_WORST_TRIED = 16
 _MOST_POOLED = 16
 """Over more rows, what is left of the noise is smaller than the model's own error."""
 _STATISTICS = ("sum", "mean", "variance")
@@ -86,13 +87,16 @@ class _Probe(Bounded):
 class _Tight(Bounded):
     """Bounds a sum as a random walk of its real partial sums' roundings."""
 
+    may_shift: bool = True
     noise: list[Array] = field(default_factory=list)
 
     def _sum_error(self, x: Ball, reach: Array, size: Array, axes: Axes) -> Array:
         rows, working = as_rows(x.value, axes), self.profile.working
         # Strides of 8 and more have partial sums no larger than these, whatever the signs.
         orders = [np.abs(rows) / 8, rows]
-        if x.floor is None:  # Signed terms may be summed as differences from the first.
+        if (
+            x.floor is None and self.may_shift
+        ):  # Signed terms may be summed as differences from the first.
             orders.append(rows - rows[:, :1])
         squares = [
             _squared_partials(ordered, stride)
@@ -128,8 +132,13 @@ def find_bias(
     profile: Profile,
 ) -> Bias | None:
     """`got` is a block of a float32 output, and `excess` its errors over their bounds."""
+    if profile.any_order or profile.working is not FLOAT32:
+        return None
+    root = graph.steps[graph.outputs[output]]
+    if root.op in ("sum", "mean", "matmul"):
+        return _noisy_sum(graph, inputs, block, root, got, excess, profile)
     reduced = {step.params["axes"] for step in graph.steps if step.op in _STATISTICS}
-    if len(reduced) != 1 or profile.any_order or profile.working is not FLOAT32:
+    if len(reduced) != 1 or any(step.op in ("matmul", "reshape") for step in graph.steps):
         return None
     [axes] = reduced
     if count(got, axes) < _SHORTEST_ROW or not np.any(excess.mean(axes) > _SUSPICIOUS):
@@ -170,6 +179,40 @@ def find_bias(
     return None
 
 
+def _noisy_sum(
+    graph: Graph,
+    inputs: Mapping[str, Array],
+    block: Block,
+    root: Step,
+    got: Array,
+    excess: Array,
+    profile: Profile,
+) -> Bias | None:
+    """For an output that is itself a long sum: holds its worst elements to the tight limit."""
+    if graph.reduction < _SHORTEST_ROW or not np.any(excess > _SUSPICIOUS):
+        return None
+    operands = replace(graph, outputs={str(number): arg for number, arg in enumerate(root.args)})
+    balls = list(operands.evaluate(Bounded(profile, thorough=False), inputs, block).values())
+    if not all(ball.exact for ball in balls):
+        return None
+    worst = np.argsort(np.nan_to_num(excess), axis=None)[-_WORST_TRIED:]
+    if root.op == "matmul":
+        a, b = balls[0].value[..., :, None, :], balls[1].value.swapaxes(-1, -2)[..., None, :, :]
+        index, shape = np.unravel_index(worst, got.shape), (*got.shape, graph.reduction)
+        terms = np.broadcast_to(a, shape)[index] * np.broadcast_to(b, shape)[index]
+    else:
+        terms = as_rows(balls[0].value, root.params["axes"])[worst]
+    size = np.abs(terms)
+    rounded_once = Ball(terms, size, profile.working.ulp * size)
+    ball = getattr(_Tight(profile, may_shift=False), "mean" if root.op == "mean" else "sum")(
+        rounded_once, (-1,)
+    )
+    error, limit = got.ravel()[worst] - ball.value[:, 0], ball.radius[:, 0]
+    if not (beyond := np.abs(error) > limit).any():
+        return None
+    return Bias("sum", float(error[beyond][-1]), float(limit[beyond][-1]), int(beyond.sum()))
+
+
 def _shared_errors(error: Array, effects: Array) -> list[Array]:
     """For each statistic and row, the error that three quarters of the row insist on, in radii."""
     fitted = np.einsum("rsn,rn->sr", np.linalg.pinv(effects.transpose(1, 2, 0)), error)
@@ -177,7 +220,9 @@ def _shared_errors(error: Array, effects: Array) -> list[Array]:
     shares = []
     for fit, effect in zip(fitted, effects, strict=True):
         implied, slack = fit[:, None] + residual / effect, 1 / np.abs(effect)
-        at_least = np.quantile(np.fmax(implied - slack, 0), 0.25, axis=1)
-        at_most = np.quantile(np.fmin(implied + slack, 0), 0.75, axis=1)
+        # Elements that the statistic hardly moves, such as those with a tiny scale, get no say.
+        silent = np.where(slack > 4 * np.quantile(slack, 0.1, axis=1, keepdims=True), np.nan, 0)
+        at_least = np.nanquantile(np.fmax(implied - slack, 0) + silent, 0.25, axis=1)
+        at_most = np.nanquantile(np.fmin(implied + slack, 0) + silent, 0.75, axis=1)
         shares.append(at_least + at_most)
     return shares

@@ -7,11 +7,14 @@ adds the error that the profile allows the operation itself.
 import math
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial, reduce
 
 import numpy as np
 
-from opgauge.reference.ball import Ball, Radius
+from opgauge.reference.ball import Ball, Radius, below_diagonal, joined, radius_to, rearranged
+from opgauge.reference.products import product_error
 from opgauge.reference.profiles import Profile
+from opgauge.reference.rounding import neighbours, rounded
 from opgauge.reference.sums import (
     Axes,
     count,
@@ -62,7 +65,9 @@ class Bounded:
         """The last step of every formula: writing to a tensor of `dtype`."""
         bound, target = x.radius, FORMATS[dtype]
         if target.precision < self.profile.working.precision:
-            bound = np.where(x.size < np.inf, _span(x.value, *self._neighbours(x, target)), bound)
+            bound = np.where(
+                x.size < np.inf, radius_to(x.value, *neighbours(x, target, self.profile)), bound
+            )
         bound = np.fmin(bound, np.inf)  # Turns NaN, from infinity times zero, into no bound.
         shape, vague = np.shape(x.value), None
         for mask in self.vague:
@@ -71,10 +76,21 @@ class Bounded:
         return Expected(np.asarray(x.value), np.broadcast_to(bound, shape), vague)
 
     def reshape(self, x: Ball, shape: Shape) -> Ball:
-        return x.rearranged(shape=shape)
+        return rearranged(lambda part: part.reshape(shape), x)
 
     def slice(self, x: Ball, span: tuple[int | None, ...], axes: Axes) -> Ball:
-        return x.rearranged(np.s_[..., span[0] : span[1] : span[2]])
+        return rearranged(lambda part: part[..., span[0] : span[1] : span[2]], x)
+
+    def transpose(self, x: Ball, axes: Axes) -> Ball:
+        return rearranged(np.matrix_transpose, x)
+
+    def join(self, *parts: Ball, axes: Axes, interleave: bool) -> Ball:
+        return rearranged(partial(joined, interleave=interleave), *parts)
+
+    def causal(self, x: Ball, axes: Axes) -> Ball:
+        kept = below_diagonal(x.value)
+        value, radius = np.where(kept, x.value, -np.inf), np.where(kept, x.radius, 0)
+        return Ball(value, np.abs(value), radius, radius)
 
     def neg(self, x: Ball) -> Ball:
         return Ball(-x.value, x.size, x.radius, x.unrounded)
@@ -88,6 +104,30 @@ class Bounded:
 
     def sub(self, a: Ball, b: Ball) -> Ball:
         return self._basic(a.value - b.value, a.radius + b.radius, a, b)
+
+    def add_up_terms(self, *terms: Ball, to: Format) -> Ball:
+        narrow = min(to, self.profile.working, key=lambda each: each.precision)
+        value, moved, size = (
+            reduce(np.add, [getattr(term, part) for term in terms])
+            for part in ("value", "radius", "reach")
+        )
+        # Every addition but the last rounds a partial sum, which is no larger than this.
+        partials = np.where(
+            size > narrow.max, np.inf, self.profile.rounding * narrow.ulp * size + narrow.tiny
+        )
+        if len(terms) > 2:
+            moved = moved + (len(terms) - 2) * partials
+        return self._basic(value, moved, *terms)
+
+    def matmul(self, a: Ball, b: Ball, axes: Axes) -> Ball:
+        size, own = a.reach @ b.reach, self.profile.rounding * self.profile.working.ulp
+        moved = product_error(a.reach, b.reach, size, self.profile, self.thorough)
+        moved = moved + own * size + 2 * a.size.shape[-1] * self.profile.underflow
+        if not (a.exact and b.exact):
+            moved = moved + np.maximum(size - a.size @ b.size, 0)
+        return self._result(
+            a.value @ b.value, np.where(size > self.profile.working.max, np.inf, moved), 0
+        )
 
     def mul(self, a: Ball, b: Ball) -> Ball:
         moved = 0.0 if a.exact else a.radius * b.reach
@@ -114,13 +154,13 @@ class Bounded:
         low, high = np.sqrt(x.low), np.sqrt(x.reach)
         if x.floor is not None:  # Rounding cannot have made it negative.
             low = np.fmax(low, 0)
-        result = self._result(value, _span(value, low, high), self.profile.sqrt, x)
+        result = self._result(value, radius_to(value, low, high), self.profile.sqrt, x)
         result.floor = low * (1 - self.profile.sqrt * self.profile.working.ulp)
         return result
 
     def rsqrt(self, x: Ball) -> Ball:
         value = 1 / np.sqrt(x.value)
-        moved = _span(value, 1 / np.sqrt(x.reach), 1 / np.sqrt(x.low))
+        moved = radius_to(value, 1 / np.sqrt(x.reach), 1 / np.sqrt(x.low))
         self._note_divisor(x)
         return self._result(
             value, np.where(x.radius < np.inf, moved, np.inf), self.profile.rsqrt, x
@@ -131,7 +171,20 @@ class Bounded:
         moved = 0.0 if x.exact else np.exp(x.value + x.radius) - value
         # Past 1000 the result is 0 or unbounded in any case, and infinity times 0 is NaN.
         ulps = self.profile.exp + self.profile.exp_per_unit * np.minimum(x.reach, 1000)
-        return self._result(value, moved, ulps, x)
+        result = self._result(value, moved, ulps, x)
+        result.floor = 0.0
+        return result
+
+    def log(self, x: Ball) -> Ball:
+        value = np.log(x.value)
+        moved = radius_to(value, np.log(x.low), np.log(x.reach)) + self.profile.log_absolute
+        return self._result(value, moved, self.profile.log, x)
+
+    def tanh(self, x: Ball) -> Ball:
+        moved = self.profile.tanh_absolute
+        if not x.exact:  # The slope is at most 1, and at most 4 exp(-2|x|).
+            moved = x.radius * np.minimum(1, 4 * np.exp(2 * (x.radius - x.size))) + moved
+        return self._result(np.tanh(x.value), moved, self.profile.tanh, x)
 
     def erf(self, x: Ball) -> Ball:
         from scipy.special import erf  # Slow to import, and most ops do without.
@@ -157,7 +210,7 @@ class Bounded:
             np.max(part, axes, keepdims=True, initial=-np.inf)
             for part in (x.value, x.low, x.value + x.radius)
         )
-        radius = 0.0 if x.exact else _span(value, low, high)
+        radius = 0.0 if x.exact else radius_to(value, low, high)
         return Ball(value, np.abs(value), radius, radius)
 
     def sum(self, x: Ball, axes: Axes) -> Ball:
@@ -201,38 +254,11 @@ class Bounded:
         return result
 
     def round(self, x: Ball, to: Format, required: bool, applied: bool) -> Ball:
-        value = to.round(x.value) if applied else x.value
-        size = np.abs(value)
-        if required and self.profile.insists(to) and to.precision <= self.profile.working.precision:
-            low, high = to.round(x.value - x.unrounded), to.round(x.value + x.unrounded)
-            radius = np.where(low == high, 0, _span(value, low, high))
-            if not self.profile.ieee:
-                radius = np.where(size - radius < to.tiny, np.maximum(radius, size), radius)
-        else:
-            low, high = self._neighbours(x, to)
-            radius = _span(value, low, high)
-            # The neighbours enclose the unrounded value too, except in these two cases.
-            if self.profile.ieee or to.precision > self.profile.working.precision:
-                radius = np.maximum(radius, x.radius + np.abs(value - x.value))
-            radius = np.where(np.maximum(high, -low) > to.max, np.inf, radius)
-        return Ball(value, size, radius, radius)
+        return rounded(x, to, required, applied, self.profile)
 
     def _note_divisor(self, x: Ball) -> None:
         if np.any(mask := (x.radius > x.size / 2) & (x.radius < np.inf)):
             self.vague.append(np.asarray(mask))
-
-    def _neighbours(self, x: Ball, target: Format) -> tuple[Array, Array]:
-        """The lowest and highest values that converting `x` to `target` can give."""
-        if self.profile.ieee:
-            low, high = x.value - x.radius, x.value + x.radius
-            return target.snap(low, np.rint), target.snap(high, np.rint)
-        # Rounding twice to either neighbour goes no further than rounding once.
-        low = target.snap(x.value - x.unrounded, np.floor)
-        high = target.snap(x.value + x.unrounded, np.ceil)
-        return (
-            np.where(low < target.tiny, np.minimum(low, 0), low),
-            np.where(high > -target.tiny, np.maximum(high, 0), high),
-        )
 
     def _sum_radius(self, x: Ball, axes: Axes) -> tuple[Array, Array]:
         """The radius of the sum of `x`, and the sum of its magnitudes."""
@@ -281,11 +307,6 @@ def _inherits_infinity(value: Array, operands: tuple[Ball, ...]) -> Array:
         infinite = infinite | np.isinf(operand.value)
         certain = certain & ((operand.radius < operand.size) | (operand.radius == 0))
     return np.asarray(infinite & certain)
-
-
-def _span(value: Array, low: Array, high: Array) -> Array:
-    """The radius about `value` that reaches both `low` and `high`."""
-    return np.asarray(np.maximum(np.abs(value - low), np.abs(high - value)))
 
 
 def _between(smallest: Array, largest: Array, tiny: float) -> Array:

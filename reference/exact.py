@@ -1,11 +1,13 @@
 """The mpmath arithmetic: slow, and the ground truth for the float64 one."""
 
 from collections.abc import Callable, Mapping
+from functools import reduce
 from typing import Any
 
 import mpmath
 import numpy as np
 
+from opgauge.reference.ball import below_diagonal, joined
 from opgauge.reference.graph import Graph
 from opgauge.reference.sums import Axes, count
 from opgauge.spec.formats import Array, Format, Shape
@@ -61,6 +63,8 @@ class Exact:
     sqrt = staticmethod(_each(_sqrt))
     rsqrt = staticmethod(_each(lambda x: _divide(1, _sqrt(x))))
     exp = staticmethod(_each(_mp.exp))
+    log = staticmethod(_each(lambda x: _mp.log(x) if x >= 0 else _mp.nan))
+    tanh = staticmethod(_each(_mp.tanh))
     erf = staticmethod(_each(_mp.erf))
     erfc = staticmethod(_each(_mp.erfc))
     sigmoid = staticmethod(_each(lambda x: 1 / (1 + _mp.exp(-x))))
@@ -73,6 +77,21 @@ class Exact:
 
     def slice(self, x: Array, span: tuple[int | None, ...], axes: Axes) -> Array:
         return x[..., span[0] : span[1] : span[2]]
+
+    def transpose(self, x: Array, axes: Axes) -> Array:
+        return x.swapaxes(-1, -2)
+
+    def join(self, *parts: Array, axes: Axes, interleave: bool) -> Array:
+        return joined(*parts, interleave=interleave)
+
+    def causal(self, x: Array, axes: Axes) -> Array:
+        return np.where(below_diagonal(x), x, -_mp.inf)
+
+    def add_up_terms(self, *terms: Array, to: Format) -> Array:
+        return reduce(self.add, terms)
+
+    def matmul(self, a: Array, b: Array, axes: Axes) -> Array:
+        return self.add(a @ b, _mp.zero)
 
     def max(self, x: Array, axes: Axes) -> Array:
         larger = np.frompyfunc(_larger, 2, 1, identity=-_mp.inf)

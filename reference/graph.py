@@ -12,6 +12,7 @@ import numpy as np
 from opgauge.reference.formulas import FORMULAS
 from opgauge.reference.vocabulary import Expr
 from opgauge.spec.blocks import Block, blocks, cut
+from opgauge.spec.errors import InvalidInput
 from opgauge.spec.formats import Array, Format, Shape
 from opgauge.spec.signature import Call
 
@@ -49,7 +50,12 @@ class Graph:
         result = call.bound(FORMULAS[call.op.id], inputs, axes=call.axes)()
         results = result if isinstance(result, tuple) else (result,)
         named = zip((tensor.name for tensor in call.op.outputs), results, strict=True)
-        return cls.trace({name: expr for name, expr in named if name in call.outputs})
+        outputs = {name: expr for name, expr in named if name in call.outputs}
+        for name, expr in outputs.items():
+            if expr.size != call.outputs[name].size:
+                shapes = f"{list(expr.shape)}, and its signature says {call.outputs[name]}"
+                raise InvalidInput(f"the formula of {call.op.name} gives {name} the shape {shapes}")
+        return cls.trace(outputs)
 
     @classmethod
     def trace(cls, outputs: Mapping[str, Expr]) -> "Graph":
@@ -81,11 +87,12 @@ class Graph:
     @property
     def reduction(self) -> int:
         """The most elements that any step reduces to one."""
-        return max(
-            math.prod(self.steps[step.args[0]].shape) // max(1, math.prod(step.shape))
-            for step in self.steps
-            if step.args
-        )
+        lengths = [1]
+        for step in self.steps:
+            if step.op in ("sum", "mean", "max", "matmul"):
+                axes = (-1,) if step.op == "matmul" else step.params["axes"]
+                lengths.append(math.prod(self.steps[step.args[0]].shape[axis] for axis in axes))
+        return max(lengths)
 
     def blocks(self) -> list[Block]:
         """Blocks that can be evaluated apart, since no step mixes elements across them."""
@@ -118,9 +125,9 @@ class Graph:
         self, arithmetic: Arithmetic[Value], inputs: Mapping[str, Array], block: Block | None = None
     ) -> dict[str, Value]:
         live: dict[int, Value] = {}
-        for index, step in enumerate(self.steps):
+        for index, step in enumerate(self.steps[: max(self.outputs.values()) + 1]):
             if step.op == "input":
-                values = inputs[step.params["name"]].reshape(step.shape)
+                values = _input(step, inputs)
                 live[index] = arithmetic.input(values if block is None else cut(values, block))
             else:
                 method = getattr(arithmetic, step.op)
@@ -152,3 +159,12 @@ class Graph:
             if arg not in self.outputs.values():
                 finished[index].append(arg)
         return finished
+
+
+def _input(step: Step, inputs: Mapping[str, Array]) -> Array:
+    values = inputs[name := step.params["name"]]
+    if rows := step.params.get("rows"):
+        if np.any((inputs[rows] < 0) | (inputs[rows] >= len(values))):
+            raise InvalidInput(f"{rows} must lie among the {len(values)} rows of {name}")
+        values = values[inputs[rows]]
+    return values.reshape(step.shape)

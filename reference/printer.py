@@ -58,7 +58,11 @@ def _text(step: Step, args: list[_Text], symbols: Mapping[float, str]) -> _Text:
         )
     match step.op:
         case "input":
-            return _Text(params["name"])
+            return _Text(params["name"] + (f"[{params['rows']}]" if "rows" in params else ""))
+        case "add_up_terms":
+            return _Text(" + ".join(arg.text for arg in args), 1)
+        case "join" if params["interleave"]:
+            return _Text(f"interleave({', '.join(arg.text for arg in args)})")
         case "constant":
             return _Text(
                 {**_NAMED_CONSTANTS, **symbols}.get(params["value"], f"{params['value']:g}")

@@ -24,6 +24,10 @@ class Profile:
     erf_absolute: float
     sigmoid: float
     sigmoid_absolute: float
+    log: float
+    log_absolute: float
+    tanh: float
+    tanh_absolute: float
     working: Format = FLOAT32
     """The format of intermediate results."""
 
@@ -56,10 +60,14 @@ PORTABLE = Profile(
     rsqrt=2 + 2.5 + 2.5,
     exp=3,
     exp_per_unit=2,
+    log=3,
+    log_absolute=2**-21,
+    tanh=4,
+    tanh_absolute=1e-5,
     # WGSL has no erf. Abramowitz and Stegun's 7.1.26, the usual stand-in, is good to 1.5e-7
-    # in exact arithmetic and needs this much in float32.
+    # in exact arithmetic. In float32, PyTorch's GELU on the CPU reaches 7.4e-7.
     erf=4,
-    erf_absolute=6e-7,
+    erf_absolute=8e-7,
     # (1 + tanh(x / 2)) / 2, with the absolute 1e-5 that WGSL allows tanh.
     sigmoid=4,
     sigmoid_absolute=5e-6,
@@ -76,6 +84,10 @@ STRICT = Profile(
     rsqrt=2,
     exp=4,
     exp_per_unit=0,
+    log=4,
+    log_absolute=0,
+    tanh=4,
+    tanh_absolute=0,
     erf=4,
     erf_absolute=0,
     # exp, an addition and a division.

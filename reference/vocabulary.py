@@ -3,6 +3,7 @@
 Reductions keep their axes, so every result broadcasts against its operands.
 """
 
+import builtins
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -120,6 +121,52 @@ def erfc(x: Expr) -> Expr:
 
 def sigmoid(x: Expr) -> Expr:
     return _elementwise("sigmoid", x)
+
+
+def log(x: Expr) -> Expr:
+    return _elementwise("log", x)
+
+
+def tanh(x: Expr) -> Expr:
+    return _elementwise("tanh", x)
+
+
+def tanh_gelu(x: Expr) -> Expr:
+    return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * square(x))))
+
+
+def add_up(*terms: Expr | None, dtype: str = "float32") -> Expr:
+    """A few tensors added in any order, with partial sums that may be rounded to `dtype`."""
+    return _elementwise("add_up_terms", *filter(None, terms), to=FORMATS[dtype])
+
+
+def matmul(a: Expr, b: Expr) -> Expr:
+    if a.shape[-1] != b.shape[-2]:
+        raise ValueError(f"cannot multiply {list(a.shape)} by {list(b.shape)}")
+    shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
+    return Expr("matmul", (a, b), shape, {"axes": (-2, -1)})
+
+
+def transpose(x: Expr) -> Expr:
+    """Swaps the last two axes."""
+    return Expr("transpose", (x,), (*x.shape[:-2], x.shape[-1], x.shape[-2]), {"axes": (-2, -1)})
+
+
+def causal(x: Expr) -> Expr:
+    """Minus infinity above the diagonal of the last two axes."""
+    return Expr("causal", (x,), x.shape, {"axes": (-2, -1)})
+
+
+def join(*parts: Expr, interleave: bool = False) -> Expr:
+    """Along the last axis: end to end, or else taking an element from each in turn."""
+    shape = (*parts[0].shape[:-1], builtins.sum(part.shape[-1] for part in parts))
+    return Expr("join", parts, shape, {"axes": (-1,), "interleave": interleave})
+
+
+def take(table: Expr, rows: Expr) -> Expr:
+    """Rows of one input, chosen by another."""
+    params = table.params | {"rows": rows.params["name"]}
+    return Expr("input", (), rows.shape + table.shape[1:], params)
 
 
 def silu(x: Expr) -> Expr:

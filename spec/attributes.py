@@ -70,10 +70,39 @@ class FirstAxis:
 
 
 @dataclass(frozen=True)
+class Axis:
+    name: str
+    default: int
+    meaning = "the one axis that is reduced; a negative one counts from the end"
+
+    def parse(self, value: object, rank: int) -> int:
+        return _axis(value, rank)
+
+    def reduced(self, value: int, rank: int) -> tuple[int, ...]:
+        return (value % rank,)
+
+
+@dataclass(frozen=True)
+class Int:
+    """A count, which shape patterns can name. Without a default it is required."""
+
+    name: str
+    default: int | None = None
+    meaning: str = "a count"
+
+    def parse(self, value: object, rank: int) -> int:
+        if value is None:
+            raise InvalidInput("is required")
+        if (count := _integer(value)) < (least := 1 if self.default is None else 0):
+            raise InvalidInput(f"expected at least {least}, got {count}")
+        return count
+
+
+@dataclass(frozen=True)
 class Axes:
     name: str
     default: tuple[int, ...]
-    meaning = "the axes that statistics cover, each at most once; an empty list means all"
+    meaning = "the axes that are reduced, each at most once; an empty list means all"
 
     def parse(self, value: object, rank: int) -> tuple[int, ...]:
         if not isinstance(value, list | tuple | np.ndarray):
@@ -87,7 +116,7 @@ class Axes:
         return tuple(sorted(axis % rank for axis in value) or range(rank))
 
 
-Attribute: TypeAlias = Float | Choice | FirstAxis | Axes
+Attribute: TypeAlias = Float | Choice | Int | FirstAxis | Axis | Axes
 
 
 def _integer(value: object) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from opgauge.spec.errors import InvalidInput, Unsupported, located, unknown
 from opgauge.spec.fixture import CaseSpec, InputSpec, OutputSpec, Requires
-from opgauge.spec.formats import Array
+from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.generators import (
     KINDS,
     Cycle,
@@ -114,6 +114,8 @@ def _input_source(name: str, spec: InputSpec, tensor: TensorType, arrays: Arrays
                 raise InvalidInput(f"{key} describes random values, so it cannot go with data")
         return _source(spec.data, tensor.size, arrays)
 
+    if tensor.dtype not in FORMATS:
+        raise Unsupported(f"{name} is {tensor.dtype}, and has no data")
     # Without a seed, two inputs of one shape must still differ.
     seed = zlib.crc32(name.encode()) if spec.seed is None else spec.seed
     scale, offset = 1.0 if spec.scale is None else spec.scale, spec.offset or 0.0

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -47,10 +48,18 @@ class Format:
 
     def round(self, values: Array) -> Array:
         """Round to nearest even, keeping subnormals. The result is still float64."""
-        with np.errstate(over="ignore"):
-            return np.asarray(values).astype(self.name).astype(np.float64)
+        with np.errstate(all="ignore"):
+            return self.cast(values).astype(np.float64)
+
+    def cast(self, values: Array) -> Array:
+        """Round float64 values once, into an array of this format."""
+        if self.name == "bfloat16":  # ml_dtypes would round to float32 on the way.
+            return np.asarray(self.snap(values, np.rint)).astype(ml_dtypes.bfloat16)
+        return np.asarray(values).astype(self.name)
 
 
 FLOAT16 = Format("float16", precision=11, max_exponent=15)
 FLOAT32 = Format("float32", precision=24, max_exponent=127)
-FORMATS = {each.name: each for each in (FLOAT32, FLOAT16)}
+BFLOAT16 = Format("bfloat16", precision=8, max_exponent=127)
+FORMATS = {each.name: each for each in (FLOAT32, FLOAT16, BFLOAT16)}
+INDEX_TYPES = ("int64", "int32", "uint32")

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BeforeValidator, Discriminator, Field, FiniteFloat, Tag
 
 from opgauge.spec.blocks import in_parallel
-from opgauge.spec.formats import Array
+from opgauge.spec.formats import BFLOAT16, Array
 from opgauge.spec.model import Model
 
 STRETCH = 1 << 16
@@ -29,7 +29,8 @@ def fill(tensor: Array, source: Source) -> None:
 
     def fill_stretch(start: int) -> None:
         stop = min(start + STRETCH, flat.size)
-        flat[start:stop] = source.stretch(start, stop, flat.size)
+        values = source.stretch(start, stop, flat.size)
+        flat[start:stop] = BFLOAT16.cast(values) if flat.dtype == BFLOAT16.name else values
 
     in_parallel(fill_stretch, range(0, flat.size, STRETCH))
 
@@ -69,6 +70,8 @@ class Cycle:
     values: Array
 
     def stretch(self, start: int, stop: int, count: int) -> Array:
+        if stop <= self.values.size:
+            return self.values[start:stop]
         return self._repeated[start % self.values.size :][: stop - start]
 
     @cached_property

@@ -58,7 +58,9 @@ def read_text(path: Path) -> str:
 
 def unknown_keys(value: object) -> Iterator[str]:
     """The keys that were kept but not understood, anywhere inside `value`."""
-    if isinstance(value, Model):
+    if isinstance(value, Model) and not hasattr(
+        value, "kind"
+    ):  # A generator's make it unsupported.
         yield from value.model_extra or ()
         value = list(vars(value).values())
     if isinstance(value, dict):

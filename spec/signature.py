@@ -9,9 +9,9 @@ from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 
-from opgauge.spec.attributes import Attribute, Axes, FirstAxis
+from opgauge.spec.attributes import Attribute, Axes, Axis, FirstAxis, Int
 from opgauge.spec.errors import InvalidInput, Unsupported, located, near_miss, unknown
-from opgauge.spec.formats import FORMATS, Array, Shape
+from opgauge.spec.formats import FORMATS, INDEX_TYPES, Array, Shape
 from opgauge.spec.shapes import Elements, InputRule, OutputRule, Scope
 
 MAX_RANK = 8
@@ -43,11 +43,14 @@ class TensorType:
 
 @dataclass(frozen=True)
 class Tensor(Generic[Rule]):
-    """An input or output. Its dtype is the op's T unless `dtype` fixes another."""
+    """An input or output, whose dtype is the op's T unless `dtype` says otherwise.
+
+    That may be a type, or the name of an input that has a floating-point type of its own.
+    """
 
     name: str
     shape: Rule
-    role: Literal["data", "scale", "bias", "gate", "statistic"] = "data"
+    role: Literal["data", "scale", "bias", "gate", "statistic", "index"] = "data"
     _: KW_ONLY
     optional: bool = False
     dtype: str | None = None
@@ -123,6 +126,8 @@ class Signature:
     """Dimensions that must be at least 1."""
     unsupported_inputs: tuple[str, ...] = ()
     """Inputs of the schema that select a mode which is not defined here."""
+    example: Callable[[Shape, int, int, dict[str, Any]], Mapping[str, Shape]] | None = None
+    """Where the shape rules are irregular: input shapes for generated cases."""
 
     @property
     def name(self) -> str:
@@ -166,12 +171,12 @@ class Signature:
             named = self.name_inputs(inputs)
         first = next(iter(named.values()))
         scope = Scope({name: tensor.shape for name, tensor in named.items()})
+        scope.attrs = values = self._parse_attrs(attrs, len(first.shape), scope)
         self._check_shapes(scope, dict(self.name_inputs({name: name for name in inputs})))
-        values = self._parse_attrs(attrs, len(first.shape), scope)
-        self._check_support(named, first.dtype)
+        self._check_support(named)
         wanted = set(optional_outputs)
         outputs = {
-            tensor.name: TensorType(tensor.dtype or first.dtype, tensor.shape.infer(scope))
+            tensor.name: TensorType(_dtype_of(tensor, named), tensor.shape.infer(scope))
             for tensor in self.outputs
             if not tensor.optional or tensor.name in wanted
         }
@@ -201,23 +206,37 @@ class Signature:
                 raise Unsupported(f"the attribute {name} is not supported")
         values: dict[str, Any] = {}
         for attr in self.attrs:
-            defaulted = "" if attr.name in given else f" (by default {attr.default})"
+            defaulted = (
+                ""
+                if attr.name in given or attr.default is None
+                else f" (by default {attr.default})"
+            )
             with located(f"attrs.{attr.name}{defaulted}"):
                 values[attr.name] = attr.parse(given.get(attr.name, attr.default), rank)
-            if isinstance(attr, FirstAxis | Axes):
+            if isinstance(attr, FirstAxis | Axis | Axes):
                 scope.axes = attr.reduced(values[attr.name], rank)
+            elif isinstance(attr, Int):
+                scope.dims[attr.name] = values[attr.name]
+        if values.get("noop_with_empty_axes") and not values["axes"]:
+            scope.axes = ()
         return values
 
-    def _check_support(self, inputs: Mapping[str, TensorType], dtype: str) -> None:
+    def _check_support(self, inputs: Mapping[str, TensorType]) -> None:
         for tensor in self.inputs:
             if (given := inputs.get(tensor.name)) is None:
                 continue
-            if given.dtype not in FORMATS:
-                raise Unsupported(f"{tensor.name} is {given.dtype}, not {' or '.join(FORMATS)}")
-            if given.dtype != (expected := tensor.dtype or dtype):
+            types = INDEX_TYPES if tensor.role == "index" else FORMATS
+            if given.dtype not in types:
+                raise Unsupported(f"{tensor.name} is {given.dtype}, not {' or '.join(types)}")
+            if tensor.role != "index" and given.dtype != (expected := _dtype_of(tensor, inputs)):
                 raise Unsupported(f"{tensor.name} is {given.dtype} in a {expected} call")
             if len(given.shape) > MAX_RANK:
                 raise Unsupported(f"{tensor.name} has more than {MAX_RANK} axes")
+
+
+def _dtype_of(tensor: Tensor[Any], inputs: Mapping[str, TensorType]) -> str:
+    name = tensor.dtype or next(iter(inputs))
+    return inputs[name].dtype if name in inputs else name
 
 
 def _respell(

@@ -5,7 +5,9 @@ import math
 import textwrap
 from typing import Any
 
-from opgauge.spec.formats import Array
+import numpy as np
+
+from opgauge.spec.formats import FORMATS, Array
 
 _WIDTH = 118
 
@@ -14,9 +16,12 @@ def spelt_values(array: Array) -> list[float | str]:
     """Each element with the fewest digits that read back as the same number of its dtype."""
     spelt: list[float | str] = []
     for element in array.ravel():
-        shortest = float(str(element))
-        # Reading goes through float64, which in rare cases moves those digits across a tie.
-        number = shortest if element.dtype.type(shortest) == element else float(element)
+        number = float(element)
+        shorter = (float(f"{number:.{digits}g}") for digits in range(1, 10))
+        if dtype := FORMATS.get(array.dtype.name):
+            number = next(
+                (each for each in shorter if dtype.round(np.array(each)) == number), number
+            )
         spelt.append(number if math.isfinite(number) else json.dumps(number))
     return spelt
 
