@@ -15,6 +15,8 @@ _LIBRARIES = ("numpy", "torch", "jax", "cupy")
 def to_numpy(array: Any) -> Array:
     """A NumPy, PyTorch, JAX or CuPy array on the host. None of the last three is imported."""
     if hasattr(array, "detach"):
+        if str(array.dtype) == "torch.bfloat16":
+            return to_numpy(array.detach().view(import_module("torch").int16)).view("bfloat16")
         try:
             array = array.numpy(force=True)
         except TypeError:
@@ -47,6 +49,8 @@ class ArrayKind:
         """`array` as this kind. On the host it may share the memory."""
         module = import_module(self.library)
         if self.library == "torch":
+            if array.dtype == "bfloat16":
+                return self.convert(array.view(np.int16)).view(module.bfloat16)
             return module.from_numpy(array).to(self.device or "cpu")
         if self.library == "jax":
             return module.device_put(array.copy(), module.devices(self.device or None)[0])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from onnx import ModelProto, helper
+from onnx import ModelProto, helper, numpy_helper
 
 from opgauge.backends.interface import (
     Backend,
@@ -17,13 +17,12 @@ from opgauge.backends.interface import (
     Report,
     store_outputs,
 )
-from opgauge.spec.attributes import Choice
+from opgauge.spec.attributes import Choice, Int
 from opgauge.spec.errors import Unavailable, Unsupported
+from opgauge.spec.formats import INDEX_TYPES
 from opgauge.spec.ops import find
 from opgauge.spec.signature import Call, TensorType
 
-# Opset 23 is one at which MeanVarianceNormalization also loads in float16.
-_OPSETS = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
 _NO_KERNEL = ("NOT_IMPLEMENTED", "fallback to CPU EP has been explicitly disabled")
 
 
@@ -71,12 +70,32 @@ class WebGpuProvider(CpuProvider):
         return onnxruntime.InferenceSession(model, options, enable_fallback=False)
 
 
+def _refusal(call: Call) -> str | None:
+    """What ONNX Runtime is known not to take, though the op allows it."""
+    name, first = call.op.name, next(iter(call.inputs.values()))
+    if not call.op.id.startswith(("ai.onnx.", "com.microsoft.")):
+        return f"ONNX Runtime has no {name}"
+    if call.dtype == "bfloat16":
+        return "ONNX Runtime's Python interface takes no bfloat16 arrays"
+    if name.startswith("Skip") and len(first.shape) not in (2, 3):
+        return f"ONNX Runtime's {name} needs rank 2 or 3"
+    if name == "FastGelu" and (
+        not first.shape or len(call.inputs.get("bias", TensorType("", (0,))).shape) > 1
+    ):
+        return "ONNX Runtime's FastGelu needs an X with axes, and a bias with one"
+    if name == "RMSNormalization" and call.inputs["scale"].dtype != call.dtype:
+        return "ONNX Runtime's RMSNormalization needs X and scale of one type"
+    return None
+
+
 def single_node_model(call: Call) -> ModelProto:
+    if reason := _refusal(call):
+        raise Unsupported(reason)
     # Default choices are left out, so that a version from before an attribute existed still runs.
     attrs = {
         attr.name: call.attrs[attr.name]
         for attr in call.op.attrs
-        if not isinstance(attr, Choice) or call.attrs[attr.name] != attr.default
+        if not isinstance(attr, Choice | Int) or call.attrs[attr.name] != attr.default
     }
     if call.op.name == "MeanVarianceNormalization":
         if attrs.pop("epsilon"):
@@ -84,6 +103,9 @@ def single_node_model(call: Call) -> ModelProto:
         if not call.axes:
             raise Unsupported("ONNX Runtime needs at least one axis to reduce")
         attrs["axes"] = attrs["axes"] or call.axes
+    constants = []
+    if call.op.name.startswith("Reduce"):  # They take their axes as an input.
+        constants.append(numpy_helper.from_array(np.array(attrs.pop("axes"), np.int64), "axes"))
     inputs, outputs = (
         [tensor.name if tensor.name in call.tensors else "" for tensor in side]
         for side in (call.op.inputs, call.op.outputs)
@@ -91,21 +113,36 @@ def single_node_model(call: Call) -> ModelProto:
     for names in (inputs, outputs):
         while not names[-1]:
             names.pop()
+    inputs += [constant.name for constant in constants]
     domain = call.op.id.rpartition(".")[0].removeprefix("ai.onnx")
     node = helper.make_node(call.op.name, inputs, outputs, domain=domain, **attrs)
-    graph = helper.make_graph([node], "case", _declare(call.inputs), _declare(call.outputs))
-    return helper.make_model(graph, opset_imports=_OPSETS, ir_version=11)
+    graph = helper.make_graph(
+        [node], "case", _declare(call.inputs), _declare(call.outputs), constants
+    )
+    # Opset 23 is one at which MeanVarianceNormalization also loads in float16.
+    opsets = [
+        helper.make_opsetid("", 28 if call.op.name == "SwiGLU" else 23),
+        helper.make_opsetid("com.microsoft", 1),
+    ]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=11)
+
+
+def _onnx_type(dtype: str) -> np.dtype[Any]:
+    return np.dtype("int64" if dtype in INDEX_TYPES else dtype)
 
 
 def _declare(tensors: dict[str, TensorType]) -> list[Any]:
     return [
         helper.make_tensor_value_info(
-            name, helper.np_dtype_to_tensor_dtype(np.dtype(tensor.dtype)), tensor.shape
+            name, helper.np_dtype_to_tensor_dtype(_onnx_type(tensor.dtype)), tensor.shape
         )
         for name, tensor in tensors.items()
     ]
 
 
 def _run(call: Call, session: Any, buffers: Buffers) -> Report:
-    results = session.run(list(call.outputs), dict(buffers.inputs))
+    inputs = {
+        name: a.astype(_onnx_type(a.dtype.name), copy=False) for name, a in buffers.inputs.items()
+    }
+    results = session.run(list(call.outputs), inputs)
     return store_outputs(call, dict(zip(call.outputs, results, strict=True)), buffers)

@@ -15,6 +15,7 @@ from opgauge.spec.signature import Call
 
 _HELD_ELEMENTS = 32
 """The most that one invocation keeps in registers."""
+_SUBGROUP = 32
 _COLUMNS = 32
 """Neighbouring groups that a workgroup reads side by side, so that its loads coalesce."""
 _BUSY_LANES = 1 << 17
@@ -42,9 +43,13 @@ def elementwise(
     device: Device,
     shape: Shape,
     strides: Mapping[str, Shape],
-    **params: int | float,
+    most_width: int = 4,
+    **params: int,
 ) -> Plan:
-    layout, tuning = Layout.of(shape, range(len(shape)), strides), Tuning.of(call, device)
+    layout, tuning = (
+        Layout.of(shape, range(len(shape)), strides, most_width),
+        Tuning.of(call, device),
+    )
     size = tuning.workgroup_size or tuning.usual_size
     # Enough loads in flight to cover the memory's latency: 16 bytes of each tensor.
     enough = 16 // (layout.width * call.itemsize) if layout.words > _BUSY_LANES else 1
@@ -86,6 +91,8 @@ class Route:
         lanes = next_pow2(ceil_div(words, tuning.lane_words or share))
         if not (tuning.lane_words or interleaved):  # A team should read whole cache lines.
             lanes = max(lanes, min(next_pow2(words + 1) // 4, 128 // word_bytes))
+            if lanes == 2 * _SUBGROUP and word_bytes <= 4:  # Twice the words, and no barrier.
+                lanes = _SUBGROUP
         # The workgroup grows if that lets it hold a whole group, which is then read only once.
         needed = columns * next_pow2(ceil_div(words, holdable))
         usual = tuning.usual_size if interleaved or share < 4 else tuning.usual_size // 2
@@ -101,16 +108,21 @@ class Route:
         return cls(size, lanes, steps, steps if steps <= holdable else 0, interleaved)
 
 
-def normalization(
+def reduction(
     template: str,
+    statistic: str,
     call: Call,
     device: Device,
     shape: Shape,
     axes: Collection[int],
     strides: Mapping[str, Shape],
-    least_unit: float = 0.0,
+    epsilon_power: float = 0.5,
+    **context: Any,
 ) -> Plan:
-    """One pass where a team can take a whole group; else measure chunks, merge, and apply."""
+    """One pass where a team can take a whole group; else measure chunks, merge, and apply.
+
+    Epsilon to the power `epsilon_power` is on the scale of the data.
+    """
     if 0 in shape:
         raise Unsupported("the statistics of an empty group are undefined")
     layout, tuning = Layout.of(shape, axes, strides), Tuning.of(call, device)
@@ -121,14 +133,22 @@ def normalization(
         "words": layout.words,
         "chunks": chunks,
         "chunk_words": route.lanes * route.steps,
-        "epsilon": float(call.attrs["epsilon"]),
-        "least_unit": float(least_unit),
+        "least_unit": float(call.attrs.get("epsilon", 0) ** epsilon_power),
     }
 
-    def render(name: str, stage: str, teams: int, route: Route, **context: Any) -> Pass:
+    def render(name: str, stage: str, teams: int, route: Route, **more: Any) -> Pass:
         workgroups = ceil_div(teams * route.lanes, route.workgroup_size)
         shader = Shader(call, device, layout, route.workgroup_size)
-        return shader.render(name, workgroups, params, stage=stage, route=route, **context)
+        return shader.render(
+            name,
+            workgroups,
+            params,
+            stage=stage,
+            route=route,
+            statistic=statistic,
+            **context,
+            **more,
+        )
 
     teams = layout.groups * chunks
     if chunks == 1:
@@ -145,6 +165,9 @@ def normalization(
     passes = (
         render(template, "measure", teams, route, scratch=scratch),
         render("merge.wgsl", "merge", layout.groups, merging, scratch=scratch),
-        render(template, "apply", teams, route, scratch=scratch),
     )
-    return Plan(passes, scratch, TUNABLES)
+    if statistic == "sum":  # Only the totals are left to store.
+        params["chunks"], teams, route = 1, layout.groups, replace(route, lanes=1, held=0)
+    return Plan(
+        (*passes, render(template, "apply", teams, route, scratch=scratch)), scratch, TUNABLES
+    )

@@ -44,7 +44,13 @@ class Layout:
     """What adds up to a position in each tensor, counted in its own words."""
 
     @classmethod
-    def of(cls, shape: Shape, reduced: Collection[int], strides: Mapping[str, Shape]) -> "Layout":
+    def of(
+        cls,
+        shape: Shape,
+        reduced: Collection[int],
+        strides: Mapping[str, Shape],
+        most_width: int = 4,
+    ) -> "Layout":
         axes = _merged(
             [
                 Axis(extent, axis in reduced, tuple(each[axis] for each in strides.values()))
@@ -53,7 +59,7 @@ class Layout:
             ]
         ) or [Axis(1, True, (1,) * len(strides))]
         *outer, inner = axes
-        width = math.gcd(inner.extent, 4) if max(inner.strides) == 1 else 1
+        width = math.gcd(inner.extent, most_width, 4) if max(inner.strides) == 1 else 1
         widths, terms = {}, {}
         for position, name in enumerate(strides):
             widths[name] = own = width if inner.strides[position] else 1

@@ -5,12 +5,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from opgauge.backends.interface import Device
 from opgauge.backends.kernels.layout import Layout
 from opgauge.backends.webgpu.plan import Pass, Storage, Uniform, fold
 from opgauge.spec.errors import Unsupported
+from opgauge.spec.formats import FORMATS
 from opgauge.spec.shapes import next_pow2
 from opgauge.spec.signature import Call
 
@@ -73,11 +75,15 @@ class Shader:
         **context: Any,
     ) -> Pass:
         """`params` become uniforms, an int as u32 and a float as f32."""
-        uniforms = {"zero": 0, **params}
+        floats = {
+            name: value for name, value in self.call.attrs.items() if isinstance(value, float)
+        }
+        uniforms = {"zero": 0, **floats, **params}
         tensors = [
             {
                 "name": name,
                 "half": tensor.dtype == "float16",
+                "index_words": np.dtype(tensor.dtype).itemsize // 4 * (tensor.dtype not in FORMATS),
                 "width": self.layout.widths[name],
                 "output": name in self.call.outputs,
                 "position": self._position(name, uniforms),
@@ -86,6 +92,12 @@ class Shader:
         ]
         source = _TEMPLATES.get_template(template).render(
             tensors=tensors,
+            op=self.call.op.name,
+            outputs=list(self.call.outputs),
+            roles={
+                role: [t.name for t in self.call.op.inputs if t.role == role]
+                for role in ("scale", "bias")
+            },
             has=self.call.tensors,
             attrs=self.call.attrs,
             half=self.call.dtype == "float16",

@@ -4,7 +4,7 @@ from functools import cached_property, partial
 
 from opgauge.backends.interface import Backend, BackendSpec, Buffers, Fault, Kernel, Report
 from opgauge.backends.kernels.ops import bundled_plan
-from opgauge.backends.launch.loading import read_launch
+from opgauge.backends.launch.model import LaunchFile
 from opgauge.backends.launch.planner import Launch
 from opgauge.backends.poison import halfwords, overrun_message
 from opgauge.backends.timing import Timing
@@ -21,7 +21,7 @@ class WebGpuBackend(Backend, Executor):
 
     def __init__(self, spec: BackendSpec) -> None:
         super().__init__(spec)
-        self._launch = Launch(spec.kernel, read_launch(spec.kernel)) if spec.kernel else None
+        self._launch = Launch(spec.kernel, LaunchFile.read(spec.kernel)) if spec.kernel else None
 
     def prepare(self, call: Call) -> Kernel:
         plan, memory = self._plan(call)

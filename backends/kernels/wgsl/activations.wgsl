@@ -19,3 +19,17 @@ fn gelu(x: Word) -> Word {
     let tail = exp(-0.5 * size * size) * t * p;
     return x * select(1.0 - tail, tail, x < Word(0.0));
 }
+
+// (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel in the negative tail.
+fn tanh_gelu(x: Word) -> Word {
+    let near = clamp(x, Word(-30.0), Word(30.0));
+    return x * sigmoid(near * (1.5957691216 + 0.0713548163 * near * near));
+}
+
+// The built-in overflows on some drivers, and loses every digit near zero on others.
+fn safe_tanh(x: Word) -> Word {
+    let decay = exp(-2.0 * abs(x));
+    let s = x * x;
+    let series = x + x * s * (-1.0 / 3.0 + s * (2.0 / 15.0 + s * (-17.0 / 315.0 + s * (62.0 / 2835.0))));
+    return select(sign(x) * (1.0 - decay) / (1.0 + decay), series, abs(x) < Word(0.25));
+}

@@ -1,5 +1,4 @@
-{% extends "normalization.wgsl" %}
-{% set centred = false %}
+{% extends "reduction.wgsl" %}
 
 {% block per_group %}
     let inv_rms = rsqrt(moments.variance + params.epsilon * per_unit * per_unit);

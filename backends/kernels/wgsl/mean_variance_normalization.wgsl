@@ -1,5 +1,4 @@
-{% extends "normalization.wgsl" %}
-{% set centred = true %}
+{% extends "reduction.wgsl" %}
 
 {% block per_group %}
 {% if attrs.epsilon %}

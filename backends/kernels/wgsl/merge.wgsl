@@ -7,6 +7,22 @@ fn words_in(chunk: u32) -> f32 {
 
 fn work(item: u32, team: u32, lane: u32, shuffled: u32) {
     let group = min(item, params.groups - 1u);
+{% if statistic in ("exponentials", "sum") %}
+    var moments = Moments(Stat(), Stat(), Stat(1.0), Stat());
+{% if statistic == "exponentials" %}
+    var largest = Stat(LOWEST);
+    for (var chunk = lane; chunk < params.chunks; chunk += LANES) {
+        largest = max(largest, chunk_moments[chunk * params.groups + group].rough);
+    }
+    moments.rough = team_max(Pair(largest, Stat()), team, lane, shuffled).a;
+{% endif %}
+    var sums = Pair();
+    for (var chunk = lane; chunk < params.chunks; chunk += LANES) {
+        let part = chunk_moments[chunk * params.groups + group];
+        sums.b += part.variance{{ " * exp(part.rough - moments.rough)" if statistic == "exponentials" }};
+    }
+    moments.variance = team_sum(sums, team, lane, shuffled).b;
+{% else %}
     let origin = chunk_moments[group].rough;
     let count = f32(params.words);
 
@@ -17,7 +33,7 @@ fn work(item: u32, team: u32, lane: u32, shuffled: u32) {
         sums = plus(sums, Pair(words_in(chunk) * offset, words_in(chunk) * (abs(offset) + part.unit)));
     }
     sums = team_sum(sums, team, lane, shuffled);
-    let moments = Moments(origin + sums.a / count, Stat(), unit_for(sums.b / count), Stat());
+    var moments = Moments(origin + sums.a / count, Stat(), unit_for(sums.b / count), Stat());
 
     sums = Pair();
     for (var chunk = lane; chunk < params.chunks; chunk += LANES) {
@@ -27,9 +43,10 @@ fn work(item: u32, team: u32, lane: u32, shuffled: u32) {
         let square = deviation * deviation + part.variance * ratio * ratio;
         sums = plus(sums, Pair(words_in(chunk) * deviation, words_in(chunk) * square));
     }
-    sums = team_sum(sums, team, lane, shuffled);
+    moments = settled(moments, team_sum(sums, team, lane, shuffled), count);
+{% endif %}
     if item < params.groups && lane == 0u {
-        group_moments[group] = settled(moments, sums, count);
+        group_moments[group] = moments;
     }
 }
 {% endblock %}

@@ -1,6 +1,7 @@
 {# What every kernel starts with: its uniforms, its tensors and its place in the grid. #}
 {% macro vector(n, scalar) %}{{ scalar if n == 1 else "vec%d<%s>" % (n, scalar) }}{% endmacro %}
-{% set native_half = half and "shader-f16" in features %}
+{% set any_half = tensors | selectattr("half") | list %}
+{% set native_half = any_half and "shader-f16" in features %}
 {% if native_half %}
 enable f16;
 {% endif %}
@@ -33,9 +34,9 @@ fn flat_workgroup(id: vec3<u32>, grid: vec3<u32>) -> u32 {
     return id.y * grid.x + id.x;
 }
 
-// Rounds to the tensors' type, to nearest even.
-fn round_to_t(x: Word) -> Word {
-{% if half %}
+{% if any_half %}
+// Rounds to float16, to nearest even.
+fn round_to_half(x: Word) -> Word {
     // NVIDIA folds f32(f16(x)) to x, and WGSL leaves the direction open, so round the bits.
     let sign = bitcast<WordBits>(x) & WordBits(0x80000000u);
     let size = bitcast<WordBits>(x) ^ sign;
@@ -46,14 +47,24 @@ fn round_to_t(x: Word) -> Word {
     let infinity_or_nan = max(size, WordBits(0x7f800000u));
     rounded = select(rounded, infinity_or_nan, size >= WordBits(0x477ff000u));
     return bitcast<Word>(rounded | sign);
-{% else %}
-    return x;
+}
+
+// WGSL leaves the packing of an infinity open, and SwiftShader makes it NaN.
+fn pack_halves(pair: vec2<f32>) -> u32 {
+    let bits = bitcast<vec2<u32>>(pair);
+    let infinite = (bits & vec2(0x7fffffffu)) == vec2(0x7f800000u);
+    let infinities = select(vec2(0u), (bits >> vec2(16u)) & vec2(0xfc00u), infinite);
+    return pack2x16float(select(pair, vec2(0.0), infinite)) | infinities.x | (infinities.y << 16u);
+}
+
 {% endif %}
+fn round_to_t(x: Word) -> Word {
+    return {{ "round_to_half(x)" if half else "x" }};
 }
 
 // The same for a rounding that is permitted and not required, by the device's own conversion.
 fn quickly_round_to_t(x: Word) -> Word {
-{% if not native_half %}
+{% if not (half and native_half) %}
     return round_to_t(x);
 {% elif width == 4 %}
     return vec4(rounded_pair(x.xy), rounded_pair(x.zw));

@@ -25,6 +25,7 @@ fn within_group(x: Word) -> Stat {
 
 // The mean is rough + correction. The variance is in squared units, a unit being a power of
 // two near the spread of the data, so that it neither underflows nor overflows.
+// A plain sum is kept in `variance`, as is a sum of exponentials, with their shift in `rough`.
 struct Moments {
     rough: Stat,
     correction: Stat,
@@ -56,6 +57,18 @@ fn plus(left: Pair, right: Pair) -> Pair {
     return Pair(left.a + right.a, left.b + right.b);
 }
 
+{% if statistic == "exponentials" %}
+const LOWEST = -0x1.fffffep127f;
+
+fn larger(left: Pair, right: Pair) -> Pair {
+    return Pair(max(left.a, right.a), left.b);
+}
+
+fn largest_within_group(x: Word) -> Stat {
+    return {{ "x" if by_column or width == 1 else "max(x.x, x.y)" if width == 2 else "max(max(x.x, x.y), max(x.z, x.w))" }};
+}
+
+{% endif %}
 // Completes the moments from the sums of deviations from the rough mean and of their squares.
 fn settled(partial: Moments, sums: Pair, count: f32) -> Moments {
     let bias = sums.a / count;
@@ -70,13 +83,14 @@ fn slot(team: u32, lane: u32) -> u32 {
 }
 {% endif %}
 
-// Gives every lane the team's total. Runs of `shuffled` lanes lie within one subgroup.
-fn team_sum(own: Pair, team: u32, lane: u32, shuffled: u32) -> Pair {
+{% for name, combine in (("sum", "plus"), ("max", "larger")) if name == "sum" or statistic == "exponentials" %}
+// Gives every lane the team's {{ name }}. Runs of `shuffled` lanes lie within one subgroup.
+fn team_{{ name }}(own: Pair, team: u32, lane: u32, shuffled: u32) -> Pair {
     var sum = own;
 {% if subgroups %}
 {% for step in (1, 2, 4, 8, 16, 32, 64) if step < lanes %}
     if {{ step }}u < shuffled {
-        sum = plus(sum, Pair(subgroupShuffleXor(sum.a, {{ step }}u), subgroupShuffleXor(sum.b, {{ step }}u)));
+        sum = {{ combine }}(sum, Pair(subgroupShuffleXor(sum.a, {{ step }}u), subgroupShuffleXor(sum.b, {{ step }}u)));
     }
 {% endfor %}
 {% endif %}
@@ -91,14 +105,14 @@ fn team_sum(own: Pair, team: u32, lane: u32, shuffled: u32) -> Pair {
         while count > 8u {
             count /= 2u;
             if lane < count {
-                partials[slot(team, lane)] = plus(partials[slot(team, lane)], partials[slot(team, lane + count)]);
+                partials[slot(team, lane)] = {{ combine }}(partials[slot(team, lane)], partials[slot(team, lane + count)]);
             }
             workgroupBarrier();
         }
         sum = partials[slot(team, 0u)];
 {% for other in range(1, [lanes, 8] | min) %}
         if {{ other }}u < count {
-            sum = plus(sum, partials[slot(team, {{ other }}u)]);
+            sum = {{ combine }}(sum, partials[slot(team, {{ other }}u)]);
         }
 {% endfor %}
     }
@@ -106,6 +120,7 @@ fn team_sum(own: Pair, team: u32, lane: u32, shuffled: u32) -> Pair {
     return sum;
 }
 
+{% endfor %}
 {# Defines `fn work(item: u32, team: u32, lane: u32, shuffled: u32)`, the job of one team. #}
 {% block work %}{% endblock %}
 

@@ -1,7 +1,9 @@
 {# One tensor: its binding, NAME_at(group, word), and load_NAME or store_NAME. #}
 {% set name, n = tensor.name, tensor.width %}
 {% set packed = tensor.half and not native_half %}
-{% if not packed %}
+{% if tensor.index_words %}
+{% set stored = "u32" %}
+{% elif not packed %}
 {% set stored = vector(n, "f16" if tensor.half else "f32") %}
 {% elif n == 1 and tensor.output %}
 {% set stored = "atomic<u32>" %}
@@ -22,16 +24,20 @@ fn store_{{ name }}(at: u32, value: {{ vector(n, "f32") }}) {
 {% elif not packed %}
     {{ name }}[at] = {{ stored }}(value);
 {% elif n == 4 %}
-    let rounded = round_to_t(value);
-    {{ name }}[at] = vec2(pack2x16float(rounded.xy), pack2x16float(rounded.zw));
+    let rounded = round_to_half(value);
+    {{ name }}[at] = vec2(pack_halves(rounded.xy), pack_halves(rounded.zw));
 {% elif n == 2 %}
-    {{ name }}[at] = pack2x16float(round_to_t(value));
+    {{ name }}[at] = pack_halves(round_to_half(value));
 {% else %}
     // Another invocation may be writing the other half of this u32.
     let shift = 16u * (at & 1u);
     atomicAnd(&{{ name }}[at / 2u], ~(0xffffu << shift));
-    atomicOr(&{{ name }}[at / 2u], pack2x16float(vec2(round_to_t(value), 0.0)) << shift);
+    atomicOr(&{{ name }}[at / 2u], pack_halves(vec2(round_to_half(Word(value)){{ ".x" if width > 1 }}, 0.0)) << shift);
 {% endif %}
+}
+{% elif tensor.index_words %}
+fn load_{{ name }}(at: u32) -> u32 {
+    return {{ name }}[at * {{ tensor.index_words }}u];
 }
 {% else %}
 fn load_{{ name }}(at: u32) -> Word {

@@ -1,5 +1,6 @@
-{# Ops that scale each group by its own statistics. Each sets `centred` and fills two blocks:
-   `per_group` sees `moments`, and `per_word` also sees `deviation`, in the moments' unit.
+{# Ops that take a `statistic` of each group: variance, mean_square, exponentials or sum. Each
+   fills the block `per_group`, which sees `moments`. All but sums also fill `per_word`, which
+   sees `x`, and `deviation` in the moments' unit.
 
    The stage is `whole`, or else `measure` and `apply` with merge.wgsl between them. #}
 {% extends "team.wgsl" %}
@@ -14,7 +15,7 @@
 {% endfor %}
 {% else %}
     for (var word = first; word < end; word += LANES) {
-        let x = load_X(X_at(group, word));
+        let x = element(group, word);
 {{ caller() }}    }
 {% endif %}
 {% endmacro %}
@@ -27,6 +28,12 @@ fn rsqrt(x: Stat) -> Stat {
     let guess = inverseSqrt(x);
     let refined = fma(0.5 * guess, fma(-x * guess, guess, Stat(1.0)), guess);
     return select(guess, refined, min(x, guess) > Stat(0.0));
+}
+
+fn element(group: u32, word: u32) -> Word {
+{% block element %}
+    return load_{{ tensors[0].name }}({{ tensors[0].name }}_at(group, word));
+{% endblock %}
 }
 
 fn work(place: u32, team: u32, lane: u32, shuffled: u32) {
@@ -48,7 +55,7 @@ fn work(place: u32, team: u32, lane: u32, shuffled: u32) {
     let first = start + lane;
     let end = min(start + params.chunk_words, params.words);
 {% for step in range(route.held) %}
-    let x{{ step }} = load_X(X_at(group, min(first + {{ step }}u * LANES, end - 1u)));
+    let x{{ step }} = element(group, min(first + {{ step }}u * LANES, end - 1u));
 {% endfor %}
 
 {% if stage == "apply" %}
@@ -57,9 +64,22 @@ fn work(place: u32, team: u32, lane: u32, shuffled: u32) {
     let count = f32(end - start) * GROUP_ELEMENTS_PER_WORD;
     var moments = Moments(Stat(), Stat(), Stat(1.0), Stat());
     var sums = Pair();
-{% if centred %}
+{% if statistic == "exponentials" %}
+    var largest = Word(LOWEST);
+{% call each_word() %}
+        largest = max(largest, x);
+{% endcall %}
+    moments.rough = team_max(Pair(largest_within_group(largest), Stat()), team, lane, shuffled).a;
+{% call each_word() %}
+        sums.b += within_group(exp(x - moments.rough));
+{% endcall %}
+{% elif statistic == "sum" %}
+{% call each_word() %}
+        sums.b += within_group(x);
+{% endcall %}
+{% elif statistic == "variance" %}
     // Measured from a member of the group, the mean of a constant group is exact.
-    let origin = load_X(X_at(group, start)){{ "" if by_column or width == 1 else ".x" }};
+    let origin = element(group, start){{ "" if by_column or width == 1 else ".x" }};
 {% call each_word() %}
         sums = plus(sums, Pair(within_group(x - origin), within_group(abs(x - origin))));
 {% endcall %}
@@ -84,12 +104,16 @@ fn work(place: u32, team: u32, lane: u32, shuffled: u32) {
 {% endcall %}
 {% endif %}
     sums = team_sum(sums, team, lane, shuffled);
-{% if not centred %}
+{% if statistic == "mean_square" %}
     let huge = sums.a > Stat(0x1p-20f);
     moments.unit = select(moments.unit, Stat(0x1p70f), huge);
     sums = Pair(Stat(), select(sums.b, sums.a, huge));
 {% endif %}
+{% if statistic in ("exponentials", "sum") %}
+    moments.variance = sums.b;
+{% else %}
     moments = settled(moments, sums, count);
+{% endif %}
 {% endif %}
     if place >= items {
         return;
@@ -102,10 +126,12 @@ fn work(place: u32, team: u32, lane: u32, shuffled: u32) {
 {% else %}
     let per_unit = per(moments.unit);
 {% block per_group scoped %}{% endblock %}
+{% if statistic != "sum" %}
 {% call each_word() %}
-        let deviation = {{ "((x - moments.rough) - moments.correction)" if centred else "x" }} * per_unit;
+        let deviation = {{ "((x - moments.rough) - moments.correction)" if statistic == "variance" else "x" }} * per_unit;
 {% block per_word scoped %}{% endblock %}
 {% endcall %}
+{% endif %}
 {% endif %}
 }
 {% endblock %}
