@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from opgauge import plugins
 from opgauge.backends.interface import BackendSpec
 from opgauge.fixtures import BUNDLED
 from opgauge.results import Result
@@ -71,6 +72,7 @@ def replay_command(case: Case | UnsupportedCase, backend: BackendSpec, settings:
         "--timeout": (settings.timeout, defaults.timeout),
     }
     words = ["verify", *([str(case.path)] if from_file else [])]
+    words += [word for path in plugins.LOADED for word in ("--plugin", str(path))]
     for option, (value, default) in options.items():
         if value != default:
             words += [option, str(value)]

@@ -20,5 +20,5 @@ def verdict(outputs: Sequence[OutputResult]) -> tuple[Status, str]:
 def _headline(output: OutputResult) -> str:
     share = f"{output.mismatches:,} of {output.elements:,}"
     if not (tests := " and ".join(_TESTS[test] for test in output.failed if test != "bias")):
-        return f"{output.name}: {share} elements share an error that rounding does not explain"
+        return f"{output.name}: {share} elements have an error that rounding does not explain"
     return f"{output.name}: {share} elements mismatch, outside {tests}"

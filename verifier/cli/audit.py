@@ -18,6 +18,7 @@ def audit(
     keyword: options.Keyword = None,
     suite: options.Suites = None,
     max_size: options.MaxSize = "4GiB",  # type: ignore[assignment]
+    plugin: options.Plugins = None,
 ) -> None:
     """Show which planted bugs a set of cases catches, and how its tolerances compare."""
     from opgauge.audit import audit as run_audit

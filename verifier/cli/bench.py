@@ -36,6 +36,7 @@ def bench(
     max_size: options.MaxSize = "4GiB",  # type: ignore[assignment]
     json: Annotated[Path | None, Option(metavar="FILE", help="Write the results as JSON.")] = None,
     html: Annotated[Path | None, Option(metavar="FILE", help="Write them as a chart.")] = None,
+    plugin: options.Plugins = None,
 ) -> None:
     """Verify each benchmark case, and time those that pass."""
     from opgauge import session

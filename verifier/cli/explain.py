@@ -25,6 +25,7 @@ def explain(
     profile: options.ProfileChoice = ProfileName.PORTABLE,
     accumulate: options.Accumulate = AccumulateName.FLOAT32,
     max_size: options.MaxSize = "4GiB",  # type: ignore[assignment]
+    plugin: options.Plugins = None,
 ) -> None:
     """Show what an op means, or one element's exact value and what its bound is made of."""
     from opgauge.judge import Judge, Rules

@@ -23,6 +23,7 @@ def export(
     profile: options.ProfileChoice = ProfileName.PORTABLE,
     accumulate: options.Accumulate = AccumulateName.FLOAT32,
     max_size: options.MaxSize = "4GiB",  # type: ignore[assignment]
+    plugin: options.Plugins = None,
 ) -> None:
     """Write each case's inputs, expected values and bounds as safetensors."""
     from opgauge.export import export_case

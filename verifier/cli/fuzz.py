@@ -42,6 +42,7 @@ def fuzz(
     profile: options.ProfileChoice = ProfileName.PORTABLE,
     accumulate: options.Accumulate = AccumulateName.FLOAT32,
     timeout: options.Timeout = 60.0,
+    plugin: options.Plugins = None,
 ) -> None:
     """Run random cases. Shrink each op's first failure, and save it as a fixture."""
     from opgauge import session

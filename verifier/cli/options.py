@@ -27,6 +27,15 @@ class AccumulateName(StrEnum):
     FLOAT16 = "float16"
 
 
+def _load_plugins(paths: list[Path] | None) -> None:
+    from opgauge.plugins import load_plugin
+    from opgauge.spec.ops import discover
+
+    discover()
+    for path in paths or ():
+        load_plugin(path)
+
+
 def _size(text: str) -> int:
     from pydantic import ByteSize, TypeAdapter, ValidationError
 
@@ -94,6 +103,17 @@ When = Annotated[
 ]
 Timeout = Annotated[
     float, Option(min=0.001, max=1e6, metavar="SECONDS", help="For one run of a kernel.")
+]
+
+
+Plugins = Annotated[
+    list[Path] | None,
+    Option(
+        "--plugin",
+        metavar="FILE",
+        callback=_load_plugins,
+        help="A file that defines ops of your own.",
+    ),
 ]
 
 

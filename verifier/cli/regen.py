@@ -27,6 +27,7 @@ def regen(
         int, Option(min=0, metavar="N", help="Larger outputs get tolerances and no values.")
     ] = 1024,
     max_size: options.MaxSize = "4GiB",  # type: ignore[assignment]
+    plugin: options.Plugins = None,
 ) -> None:
     """Fill in and refresh each output's dtype, shape, expected values and tolerances, in place."""
     from opgauge.regen.editing import replace_file

@@ -44,6 +44,7 @@ def verify(
     json: Annotated[Path | None, Option(metavar="FILE", help="Write the results as JSON.")] = None,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Write them as JUnit XML.")] = None,
     html: Annotated[Path | None, Option(metavar="FILE", help="Write them as a web page.")] = None,
+    plugin: options.Plugins = None,
 ) -> None:
     """Run kernels on fixtures, and judge every element against a derived error bound.
 
@@ -63,6 +64,7 @@ def verify(
 
     start = time.perf_counter()
     targets = Targets(backend or (), adapter, kernel, arrays, outputs)
+    required = targets.required
     loaded = Selection(paths or (), targets.op(op), keyword, case, max_size, suite or ()).load()
     targets.check(loaded.cases, when)
     waivers = Waivers.read(expected_failures) if expected_failures else None
@@ -77,7 +79,7 @@ def verify(
     rules = Rules(profile_named(profile, accumulate), tolerance.value)
     settings = Settings(rules, timeout, run_skipped, when)
     terminal = Terminal()
-    with session.started(targets.required, targets.optional) as (workers, missing):
+    with session.started(required, targets.optional) as (workers, missing):
         for warning in missing:
             complain("warning", warning)
         devices = {worker.spec.name: worker.description for worker in workers}

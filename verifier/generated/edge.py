@@ -13,11 +13,11 @@ from opgauge.generated import patterns
 from opgauge.generated.recipe import Recipe, reduction_attribute
 from opgauge.judge import Judge
 from opgauge.reference.graph import Graph
-from opgauge.spec.attributes import Axes, Choice, FirstAxis, Float
+from opgauge.spec.attributes import Axes, Axis, Choice, FirstAxis, Float, Int
 from opgauge.spec.case import Case, Declared
-from opgauge.spec.errors import InvalidInput
+from opgauge.spec.errors import InvalidInput, Unsupported
 from opgauge.spec.formats import FORMATS
-from opgauge.spec.shapes import BroadcastsTo, Dims
+from opgauge.spec.shapes import BroadcastsTo, Dims, ceil_div
 from opgauge.spec.signature import Signature
 
 Named: TypeAlias = Iterator[tuple[str, Recipe]]
@@ -31,10 +31,11 @@ _WIDTHS = {
         | {6, 130, 768, 1022}
     ),
     "float16": [1, 2, 3, 4, 6, 17, 64, 129, 260, 1026, 4096],
+    "bfloat16": [3, 260, 4096],
 }
 _TOO_LARGE_TO_SIFT = 1 << 20
 """The few cases above this size have the same kind of values as smaller ones."""
-_SUFFIXES = {"float32": "f32", "float16": "f16"}
+_SUFFIXES = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
 
 
 def edge_cases(op: Signature) -> Iterator[Case]:
@@ -43,19 +44,19 @@ def edge_cases(op: Signature) -> Iterator[Case]:
         base = Recipe(op, dtype)
         families = [_widths, _values, _attributes]
         families += [_shapes, _axes, _operands, _grids] if dtype == "float32" else [_narrow_type]
-        for family in families:
+        for family in [_widths, _bfloat16] if dtype == "bfloat16" else families:
             for name, recipe in family(base):
                 yield from _case("edge", name, recipe)
 
 
 def extreme_cases(op: Signature) -> Iterator[Case]:
     """What WGSL makes no promise about: non-finite inputs, and float32 overflow."""
-    for dtype in FORMATS:
+    for dtype in ("float32", "float16"):
         for label, value in {"nan": np.nan, "inf": np.inf, "minus_inf": -np.inf}.items():
             for place, column in {"first": 0, "fifth": 4, "last": -1}.items():
                 recipe = Recipe(op, dtype, width=33, data=patterns.spike(column, value))
                 yield from _case("extreme", f"{label}_{place}", recipe, Declared(allow_nan=True))
-    if _reduces(Recipe(op)):
+    if "epsilon" in Recipe(op).call().attrs:
         # The squares leave float32's range, so there is no bound, yet the results are ordinary.
         for scale in (1e-30, 1e20, 1e30):
             recipe = Recipe(op, data=patterns.normal(scale))
@@ -74,6 +75,9 @@ def is_telling(case: Case) -> bool:
         outputs = judge.reference(judge.graph.blocks()[0]).full
     main = next(iter(outputs.values()))
     decided = all(np.isfinite(each.bound).all() and each.vague is None for each in outputs.values())
+    # WGSL does not say what an output that overflows becomes.
+    limit = FORMATS[next(iter(case.call.outputs.values())).dtype].max
+    decided = decided and bool(np.all(np.abs(main.value) + main.bound <= limit))
     return decided and bool(np.any(np.abs(main.value) > main.bound) or not main.value.any())
 
 
@@ -81,7 +85,7 @@ def _case(
     suite: str, name: str, recipe: Recipe, declared: Declared | None = None
 ) -> Iterator[Case]:
     name = f"{suite}_{name}_{_SUFFIXES[recipe.dtype]}"
-    with suppress(InvalidInput):  # The op's shape rules forbid it.
+    with suppress(InvalidInput, Unsupported):  # The op forbids it.
         case = replace(recipe, seed=zlib.crc32(name.encode())).case(name, declared)
         yield replace(case, suite=suite)
 
@@ -110,6 +114,7 @@ def _values(base: Recipe) -> Named:
     yield "offset_100", replace(base, width=64, data=patterns.normal(offset=100))
     smallest = 1e-9 if base.dtype == "float32" else 1e-3
     yield "small_rows", replace(base, leading=(9,), data=patterns.magnitudes(smallest, 0.1))
+    yield "all_negative", replace(base, data=patterns.normal(offset=-200))
     if base.dtype == "float32":
         yield "large_rows", replace(base, data=patterns.magnitudes(1e3, 1e9))
         yield "offset_1000", replace(base, width=1024, data=patterns.normal(offset=1000))
@@ -136,11 +141,22 @@ def _narrow_type(base: Recipe) -> Named:
         yield "count_overflows", replace(base, leading=(1,), width=65540)
 
 
+def _bfloat16(base: Recipe) -> Named:
+    yield "offset_100", replace(base, width=64, data=patterns.normal(8, offset=100))
+    yield "large_rows", replace(base, data=patterns.magnitudes(1e3, 1e9))
+
+
 def _attributes(base: Recipe) -> Named:
     for attr in base.op.attrs:
         if isinstance(attr, Choice):
             for choice in attr.values[1:]:
                 yield f"{attr.name}_{choice}", replace(base, attrs={attr.name: choice})
+        elif isinstance(attr, Int) and attr.default is not None:
+            for count in (2, 6, 24):
+                yield (
+                    f"{attr.name}_{count}",
+                    replace(base, leading=(2, 3), attrs={attr.name: count}),
+                )
         elif isinstance(attr, Float) and attr.name == "epsilon":
             for epsilon in (0, 1e-12, 1e-6, 0.1) if base.dtype == "float32" else (1e-6,):
                 # Rows at its scale, whether it is added inside the root or outside.
@@ -158,6 +174,11 @@ def _shapes(base: Recipe) -> Named:
         label = "x".join(map(str, leading)) or "none"
         yield f"rows_{label}", replace(base, leading=leading, width=12)
     first = base.op.inputs[0].shape
+    if base.op.example:
+        yield "broadcast_batch", replace(base, leading=(2, 3, 5), groups=2)
+        yield "wide_output", replace(base, leading=(67,), width=24, groups=5)
+    if isinstance(first, Dims) and first.terms and first.pattern.endswith("..."):
+        yield "many_channels", replace(base, leading=(1,), width=3, groups=257)
     if isinstance(first, Dims) and any(sum(not n.isdigit() for n in t) > 1 for t in first.terms):
         for groups, width in ((2, 4), (3, 5), (5, 6), (32, 128)):
             yield f"{groups}_groups_of_{width}", replace(base, groups=groups, width=width)
@@ -166,7 +187,7 @@ def _shapes(base: Recipe) -> Named:
 def _axes(base: Recipe) -> Named:
     attr = reduction_attribute(base.op)
     base = replace(base, leading=(2, 3, 5), width=4, left_out=frozenset())
-    if isinstance(attr, FirstAxis):
+    if isinstance(attr, FirstAxis | Axis):
         for axis in range(-4, 4):
             yield f"{attr.name}_{axis}", replace(base, attrs={attr.name: axis})
     elif isinstance(attr, Axes):
@@ -174,6 +195,8 @@ def _axes(base: Recipe) -> Named:
         for axes in [*subsets, (-1, -3), (3, 0)]:
             label = "_".join(map(str, axes)) or "empty"
             yield f"{attr.name}_{label}", replace(base, attrs={attr.name: list(axes)})
+        yield "wide_kept_axis", replace(base, leading=(3,), width=1028, attrs={attr.name: [0]})
+        yield "noop", replace(base, attrs={attr.name: [], "noop_with_empty_axes": 1})
         yield "long_first_axis", replace(base, leading=(1025,), width=5, attrs={attr.name: [0]})
 
 
@@ -199,5 +222,7 @@ def _grids(base: Recipe) -> Named:
         yield f"rows_{rows}", replace(base, leading=(rows,), width=width)
     if not _reduces(base):
         # Past 65,535 workgroups of 64 elements, and of 256.
-        yield "elements_4194303", replace(base, leading=(1398101,), width=3)
-        yield "elements_16777020", replace(base, leading=(1398085,), width=12)
+        for elements, width in ((4194303, 3), (16777020, 12)):
+            [one_row] = replace(base, leading=(1,), width=width).call().outputs.values()
+            rows = ceil_div(elements, one_row.size)
+            yield f"elements_{elements}", replace(base, leading=(rows,), width=width)

@@ -8,7 +8,7 @@ from typing import Any
 from opgauge.generated import patterns
 from opgauge.generated.patterns import Pattern
 from opgauge.generated.recipe import Recipe
-from opgauge.spec.attributes import Attribute, Axes, Choice, FirstAxis
+from opgauge.spec.attributes import Attribute, Axes, Axis, Choice, FirstAxis, Int
 from opgauge.spec.formats import FORMATS
 from opgauge.spec.shapes import BroadcastsTo
 from opgauge.spec.signature import Signature
@@ -17,7 +17,7 @@ _MOST_ELEMENTS = 1 << 15
 
 
 def random_recipe(op: Signature, random: Random) -> Recipe:
-    dtype, width = random.choice(list(FORMATS)), _extent(random, 13)
+    dtype, width = random.choices(list(FORMATS), [5, 4, 1])[0], _extent(random, 13)
     leading: list[int] = []
     for _ in range(random.choice([0, 1, 1, 1, 2, 2, 3, 5])):
         room = _MOST_ELEMENTS // (width * math.prod(leading))
@@ -55,11 +55,13 @@ def _extent(random: Random, bits: int) -> int:
 def _value(attr: Attribute, rank: int, random: Random) -> Any:
     if isinstance(attr, Choice):
         return attr.values[random.randrange(len(attr.values))]
-    if isinstance(attr, FirstAxis):
+    if isinstance(attr, FirstAxis | Axis):
         return random.randrange(-rank, rank)
     if isinstance(attr, Axes):
         chosen = random.sample(range(rank), random.randint(1, rank))
         return [axis - rank * random.randrange(2) for axis in chosen]
+    if isinstance(attr, Int):
+        return random.choice([1, 2, 4, 6])
     if attr.minimum == 0:
         return random.choice([0, 1e-12, 1e-6, 1e-5, 0.1])
     return random.uniform(-3, 3)

@@ -10,18 +10,19 @@ import numpy as np
 
 from opgauge.generated import patterns
 from opgauge.generated.patterns import Canvas, Pattern
-from opgauge.spec.attributes import Axes, FirstAxis
+from opgauge.spec.attributes import Axes, Axis, FirstAxis, Int
 from opgauge.spec.case import Case, Declared
 from opgauge.spec.formats import Array, Shape
-from opgauge.spec.generators import Cycle, Source
-from opgauge.spec.shapes import BroadcastsTo, Dims, Elements, Scope
-from opgauge.spec.signature import Call, Signature, TensorType
+from opgauge.spec.generators import STRETCH, Cycle, Source
+from opgauge.spec.shapes import BroadcastsTo, Dims, Elements, InputRule, Scope
+from opgauge.spec.signature import Call, Signature, Tensor, TensorType
 
 _BY_ROLE: dict[str, Pattern] = {
     "data": patterns.unlike_rows,
     "scale": patterns.factors,
     "bias": patterns.normal(),
     "gate": patterns.normal(scale=2),
+    "index": lambda canvas: canvas.random.randint(0, 16, (canvas.rows, canvas.width)),
 }
 _LARGEST_DRAWN = 1 << 19
 _POOL = 131_101
@@ -57,22 +58,39 @@ class Recipe:
         left_out = self.left_out
         if left_out is None:
             left_out = frozenset(tensor.name for tensor in self.op.outputs)
-        scope = self._scope()
         attrs = dict(self.attrs)
         if axis := reduction_attribute(self.op):
-            attrs.setdefault(axis.name, -1 if isinstance(axis, FirstAxis) else [-1])
-        for tensor in self.op.inputs:
-            if not (tensor.optional and tensor.name in left_out):
-                scope.shapes[tensor.name] = self._shape(tensor.name, tensor.shape, scope, attrs)
-        types = {name: TensorType(self.dtype, shape) for name, shape in scope.shapes.items()}
+            attrs.setdefault(axis.name, [-1] if isinstance(axis, Axes) else -1)
+        counts = [
+            attr.name for attr in self.op.attrs if isinstance(attr, Int) and attr.default is None
+        ]
+        attrs |= dict.fromkeys(counts, self.groups + 1)
+        given = [t for t in self.op.inputs if not (t.optional and t.name in left_out)]
+        if self.op.example:
+            shapes = self.op.example(
+                self.leading, self.width, self.groups, attrs | {"left_out": left_out}
+            )
+        else:
+            scope = self._scope({name: attrs[name] for name in counts})
+            for tensor in given:
+                scope.shapes[tensor.name] = self._shape(tensor, scope, attrs)
+            shapes = scope.shapes
+        types = {
+            t.name: TensorType("int64" if t.role == "index" else self.dtype, shapes[t.name])
+            for t in given
+        }
         outputs = [tensor.name for tensor in self.op.outputs if tensor.name not in left_out]
         return replace(self.op.bind(types, attrs, outputs), label=label)
 
-    def _scope(self) -> Scope:
+    def _scope(self, counts: dict[str, int]) -> Scope:
         first = self.op.inputs[0].shape
         assert isinstance(first, Dims), "a signature's first input has a pattern"
         if not first.terms:
-            return Scope({}, leading=(*self.leading, self.width))
+            return Scope({}, rest=(*self.leading, self.width))
+        if first.pattern.endswith("..."):  # Channels come first, and the width is what follows.
+            names = [name for term in first.terms for name in term]
+            dims = dict.fromkeys(names, 2 + self.groups * (self.width % 2)) | counts
+            return Scope({}, dims | {names[0]: math.prod(self.leading)}, (self.width,))
         *outer, last = ([name for name in term if not name.isdigit()] for term in first.terms)
         dims = dict.fromkeys(last, self.groups) | {last[-1]: self.width}
         # Named axes take the innermost leading extents. Without `...`, the first takes the rest.
@@ -87,13 +105,8 @@ class Recipe:
             dims |= dict.fromkeys(names, self.groups) | {names[-1]: extent}
         return Scope({}, dims, spare)
 
-    def _shape(
-        self,
-        name: str,
-        rule: Dims | Elements | BroadcastsTo,
-        scope: Scope,
-        attrs: Mapping[str, Any],
-    ) -> Shape:
+    def _shape(self, tensor: Tensor[InputRule], scope: Scope, attrs: Mapping[str, Any]) -> Shape:
+        name, rule = tensor.name, tensor.shape
         if isinstance(rule, Elements):
             return (scope.dims[rule.name],)
         if isinstance(rule, Dims):
@@ -102,7 +115,10 @@ class Recipe:
             } - scope.dims.keys():
                 scope.dims[missing] = 2 + self.groups
             return rule.infer(scope)
+        assert isinstance(rule, BroadcastsTo), "irregular shapes need an example"
         target = scope.shapes[rule.tensor]
+        if name not in self.broadcast and tensor.role == "data":
+            return target
         if name not in self.broadcast:
             axis = reduction_attribute(self.op)
             return target[attrs[axis.name] if isinstance(axis, FirstAxis) else -1 :]
@@ -110,23 +126,27 @@ class Recipe:
         return tuple(extent if full else 1 for extent, full in kept)[::-1]
 
 
-def reduction_attribute(op: Signature) -> FirstAxis | Axes | None:
-    return next((attr for attr in op.attrs if isinstance(attr, FirstAxis | Axes)), None)
+def reduction_attribute(op: Signature) -> FirstAxis | Axis | Axes | None:
+    return next((attr for attr in op.attrs if isinstance(attr, FirstAxis | Axis | Axes)), None)
 
 
 @dataclass(frozen=True)
 class _Drawn:
-    """One input of a recipe, drawn when it is first needed."""
+    """One input of a recipe, drawn when it is needed."""
 
     recipe: Recipe
     call: Call
     name: str
 
     def stretch(self, start: int, stop: int, count: int) -> Array:
-        return self._values.stretch(start, stop, count)
+        values = self._draw() if count <= STRETCH else self._kept
+        return values.stretch(start, stop, count)
 
     @cached_property
-    def _values(self) -> Cycle:
+    def _kept(self) -> Cycle:
+        return self._draw()
+
+    def _draw(self) -> Cycle:
         recipe, shape = self.recipe, self.call.inputs[self.name].shape
         roles = [tensor.role for tensor in recipe.op.inputs]
         position = [tensor.name for tensor in recipe.op.inputs].index(self.name)

@@ -49,7 +49,9 @@ def op_page(op: Signature) -> str:
     summary, _, sources = (
         notes.read_text("utf-8").partition("\n---\n") if notes.is_file() else ("", "", "")
     )
-    example = Recipe(op, leading=(1,), width=4)
+    example = Recipe(
+        op, leading=(1,), width=2 if op.example else 4, left_out=frozenset(op.optional)
+    )
     return _TEMPLATES.get_template("page.md").render(
         op=op,
         summary=summary.strip(),
@@ -65,7 +67,10 @@ def op_page(op: Signature) -> str:
 
 def _example(recipe: Recipe) -> dict[str, object]:
     case = recipe.case("")
-    inputs = {name: np.round(values * 4) / 4 for name, values in case.make_inputs().items()}
+    inputs = {
+        name: (np.round(values * 4) / 4).astype(values.dtype)
+        for name, values in case.make_inputs().items()
+    }
     [(name, portable)], [(_, strict)] = (
         Judge(case.call, inputs, rules=Rules(profile)).expected().items()
         for profile in (PORTABLE, STRICT)

@@ -35,7 +35,10 @@ class Planted:
         )
 
     def run(self, call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        return self.change(Simulation(call, inputs)).run()
+        try:
+            return self.change(Simulation(call, inputs)).run()
+        except ValueError:  # The change makes no sense for this formula's shapes.
+            return Simulation(call, inputs).run()
 
 
 @cache
@@ -45,12 +48,14 @@ def traits(op: Signature) -> frozenset[str]:
     found = {step.op for step in steps} | {attr.name for attr in op.attrs}
     found |= {tensor.role for tensor in op.tensors}
     facts = {
-        "reduction": found & {"sum", "mean"},
+        "reduction": found & {"sum", "mean", "matmul"},
         "required_rounding": any(step.params.get("required") for step in steps),
         "axis_attribute": reduction_attribute(op),
         "choice": any(isinstance(attr, Choice) and attr.values[1:] for attr in op.attrs),
-        "optional_input": any(tensor.optional for tensor in op.inputs),
-        "broadcast": any(isinstance(tensor.shape, BroadcastsTo) for tensor in op.inputs),
+        "optional_input": any(tensor.optional and tensor.role != "index" for tensor in op.inputs),
+        "broadcast": any(
+            isinstance(t.shape, BroadcastsTo) and not t.shape.whole for t in op.inputs
+        ),
         "two_data": sum(tensor.role == "data" for tensor in op.inputs) > 1,
     }
     return frozenset(found | {fact for fact, holds in facts.items() if holds})

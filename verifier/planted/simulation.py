@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from opgauge.reference.ball import below_diagonal, joined
 from opgauge.reference.graph import Graph
 from opgauge.reference.sums import Axes, as_rows
 from opgauge.spec.formats import Array
@@ -42,6 +44,12 @@ _PLAIN: dict[str, Word] = {
     "sqrt": np.sqrt,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "exp": np.exp,
+    "log": np.log,
+    "tanh": np.tanh,
+    "transpose": lambda x, axes: x.swapaxes(-1, -2),
+    "join": lambda *parts, axes, interleave: joined(*parts, interleave=interleave),
+    "causal": lambda x, axes: np.where(below_diagonal(x), x, -np.inf),
+    "add_up_terms": lambda *terms, to: reduce(np.add, terms),
     "erf": _special("erf"),
     "erfc": _special("erfc"),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
@@ -98,6 +106,11 @@ class _Arithmetic:
 
     def sum(self, x: Array, axes: Axes) -> Array:
         return _by_row(self.add_up, x, axes)
+
+    def matmul(self, a: Array, b: Array, axes: Axes) -> Array:
+        if a.size * b.shape[-1] > 1 << 24:  # Too many terms to hold.
+            return np.asarray(a @ b)
+        return self.sum(a[..., :, None, :] * b.swapaxes(-1, -2)[..., None, :, :], (-1,))[..., 0]
 
     def mean(self, x: Array, axes: Axes, welford: bool = False) -> Array:
         return _by_row(self.row_mean, x, axes)

@@ -16,7 +16,9 @@ _RELATIVE: list[float] = [
 
 
 def pinned_values(exact: Array, dtype: Format) -> Array:
-    return np.array([float(correctly_rounded(each, dtype)) for each in exact.flat], dtype.name)
+    return np.array([float(correctly_rounded(each, dtype)) for each in exact.flat]).astype(
+        dtype.name
+    )
 
 
 def covering_tolerances(expected: Expected, dtype: Format) -> tuple[float, float] | None:

@@ -37,7 +37,8 @@ class Terminal:
             task = progress.add_task("", total=total)
             for result in results:
                 lines = explanation(result)
-                if lines or not interactive:
+                # In a long run on a terminal, what needs no attention only moves the bar.
+                if (lines and result.status != "inapplicable") or total < 50 or not interactive:
                     self._show(result, lines)
                 progress.update(task, advance=1, description=_title(result))
                 yield result

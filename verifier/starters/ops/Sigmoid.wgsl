@@ -1,0 +1,1 @@
+    y[i] = sigmoid(x[i]);
