@@ -2,6 +2,7 @@
 
 python benchmarks/kernels.py peers
 python benchmarks/kernels.py random [SEED]
+python benchmarks/kernels.py matmul
 """
 
 import statistics
@@ -71,6 +72,16 @@ def against_peers(bench: Bench) -> None:
     print(f"| Geometric mean of their time over ours | | | {means} |")
 
 
+def matmul_beside_pytorch(bench: Bench) -> None:
+    from peers import time_pytorch
+
+    for case in Selection(op="MatMul", suites=["fixtures"], file_name="bench.json").load().cases:
+        [ours] = bench.measure(case)
+        theirs = time_pytorch(case.call, case.make_inputs(), compiled=False)
+        rate = ours.gflops * ours.microseconds / theirs
+        print(f"{ours.title}: {ours.figures}; PyTorch {rate:,.0f} GFLOP/s")
+
+
 def on_random_shapes(bench: Bench, seed: int) -> None:
     shares = []
     for case in random_cases(seed):
@@ -87,5 +98,7 @@ if __name__ == "__main__":
         timer = Bench(worker, Settings(), tune=False)
         if sys.argv[1] == "peers":
             against_peers(timer)
+        elif sys.argv[1] == "matmul":
+            matmul_beside_pytorch(timer)
         else:
             on_random_shapes(timer, int(sys.argv[2]) if sys.argv[2:] else 0)

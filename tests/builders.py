@@ -8,6 +8,13 @@ from opgauge.spec.case import resolve
 from opgauge.spec.loading import parse
 from opgauge.spec.ops import find
 
+# An unpublished generator, and stash_type 10.
+UNSUPPORTED_PUBLIC_CASES = [
+    "batch2_seq3_head4",
+    "onnx21_f32_stash_float16_rounding",
+    "onnx23_f16_stash_float16_rounding",
+]
+
 
 def tensor(shape, dtype="float32", **more):
     return {"dtype": dtype, "shape": list(shape), **more}

@@ -56,6 +56,11 @@ def verify(cli, tmp_path):
         done.report = json.loads(report.read_text()) if report.exists() else {"results": []}
         done.results = {result["case"]: result for result in done.report["results"]}
         done.statuses = {name: result["status"] for name, result in done.results.items()}
+        done.not_passed = [
+            r["case"]
+            for r in done.report["results"]
+            if r["status"] != "pass" and "no bfloat16" not in r["reason"]
+        ]
         return done
 
     return run

@@ -1,11 +1,12 @@
-"""Random valid cases of every op."""
+"""Random valid cases, drawn without the product's own generator, of the first five ops."""
 
 from builders import tensor
 from hypothesis import strategies as st
 
 from opgauge.spec.ops import OPS
 
-OP_NAMES = [op.name for op in OPS.values()]
+EVERY_OP = [op.name for op in OPS.values()]
+OP_NAMES = EVERY_OP[:5]
 
 
 @st.composite

@@ -18,21 +18,21 @@ BROKEN = {
     "tree drops a level": ("GatedRMSNorm", "stride = LANES / 2u", "stride = LANES / 4u"),
     "n - 1": (
         "LayerNormalization",
-        "squares, lane) / f32(params.width)",
-        "squares, lane) / f32(max(params.width, 2u) - 1u)",
+        "variance, lane) / f32(params.width)",
+        "variance, lane) / f32(max(params.width, 2u) - 1u)",
     ),
     "one pass": (
         "LayerNormalization",
-        "deviation * deviation",
+        "(x[start + i] - mean) * (x[start + i] - mean)",
         "x[start + i] * x[start + i] - mean * mean",
     ),
-    "bias ignored": ("LayerNormalization", "params.has_bias != 0u", "false"),
+    "bias ignored": ("LayerNormalization", " + b[i]", ""),
     "grid not unfolded": ("LayerNormalization", "id.y * grid.x + id.x", "id.x"),
     "no row check": ("LayerNormalization", "row >= params.rows", "false"),
     "epsilon inside the root": (
         "MeanVarianceNormalization",
-        "std_dev + params.epsilon",
-        "sqrt(std_dev * std_dev + params.epsilon)",
+        "sqrt(variance) + params.epsilon",
+        "sqrt(variance + params.epsilon)",
     ),
     "tanh GELU": (
         "BiasSplitGelu",

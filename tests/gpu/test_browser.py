@@ -1,13 +1,15 @@
+from builders import literal, write_fixture
 from shaders import GATED_ADD_LAUNCH, SUM, gated_add_shader
 
 from opgauge.fixtures import BUNDLED
 
+SMALL = "not has('X') or numel(shapes.X) < 1e6"
+
 
 def test_the_bundled_kernels(verify, browser):
-    done = verify(BUNDLED, "--backend", browser, "--run-skipped", "--when", "numel(shapes.X) < 1e6")
-    left_out = [name for name, status in done.statuses.items() if status != "pass"]
-    assert len(left_out) == 3, left_out
-    assert all("--when" in done.results[name]["reason"] for name in left_out)
+    done = verify(BUNDLED, "--backend", browser, "--run-skipped", "--when", SMALL)
+    assert len(done.not_passed) == 3, done.not_passed
+    assert all("--when" in done.results[name]["reason"] for name in done.not_passed)
     assert "Chromium" in done.report["devices"][browser]
 
 
@@ -21,3 +23,9 @@ def test_a_barrier_in_divergent_control_flow_is_rejected(launch, browser):
     result = launch(shader, GATED_ADD_LAUNCH, "--backend", browser).result
     assert result["status"] == "error"
     assert "uniform control flow" in result["reason"]
+
+
+def test_a_float16_overflow_is_stored_as_infinity(verify, tmp_path, browser):
+    big, one = literal([6e4, -6e4, 1], "float16"), literal([1], "float16")
+    case = {"name": "case", "inputs": {"X": big, "Y": big, "gate": one}}
+    assert verify(write_fixture(tmp_path, "GatedAdd", case), "--backend", browser).returncode == 0

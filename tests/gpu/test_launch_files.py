@@ -3,7 +3,10 @@ from pathlib import Path
 import pytest
 from builders import gated_add, layer_norm, tensor
 from shaders import GATED_ADD_LAUNCH, SUM, gated_add_shader
-from strategies import OP_NAMES
+from strategies import EVERY_OP
+
+from opgauge.spec.ops import find
+from opgauge.starters import write_starter
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -15,13 +18,16 @@ def test_the_smallest_launch_file(launch, adapter):
     assert list(done.statuses.values()) == ["pass", "inapplicable", "inapplicable", "pass"]
 
 
-@pytest.mark.parametrize("op", OP_NAMES)
-def test_each_starter_passes_and_is_never_overwritten(cli, verify, adapter, op):
-    assert cli("new", op, "mine").returncode == 0
-    small = "numel(shapes.X) < 1e6"
-    done = verify("--kernel", "mine/launch.toml", "--adapter", adapter, "--when", small)
-    assert done.returncode == 0
-    assert "already exists" in cli("new", op, "mine").stderr
+@pytest.mark.parametrize("op", EVERY_OP)
+def test_each_starter_passes(verify, tmp_path, wgpu, op):
+    launch, _ = write_starter(find(op), tmp_path)
+    small = f"numel(shapes.{find(op).inputs[0].name}) < 1e5"
+    assert verify("--kernel", launch, "--when", small).returncode == 0
+
+
+def test_a_starter_never_overwrites(cli):
+    assert cli("new", "GatedAdd", "mine").returncode == 0
+    assert "already exists" in cli("new", "GatedAdd", "mine").stderr
 
 
 def test_the_wgsl_example(verify, adapter):

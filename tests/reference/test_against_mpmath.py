@@ -1,17 +1,21 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 from builders import literal, make_case
 from hypothesis import given
 from hypothesis import strategies as st
-from strategies import OP_NAMES, case_parts
+from strategies import EVERY_OP, OP_NAMES, case_parts
 
+from opgauge.fuzz import samples
 from opgauge.judge import Judge, Rules
 from opgauge.reference import vocabulary as v
 from opgauge.reference.bounded import Bounded
 from opgauge.reference.exact import Exact, correctly_rounded, exact_outputs
 from opgauge.reference.graph import Graph
 from opgauge.reference.profiles import PORTABLE, STRICT
-from opgauge.spec.formats import FLOAT16, FLOAT32
+from opgauge.spec.formats import BFLOAT16, FLOAT16, FLOAT32
+from opgauge.spec.ops import find
 
 
 @pytest.mark.parametrize("op", OP_NAMES)
@@ -28,7 +32,7 @@ def test_float64_is_negligibly_far_from_the_truth(op, data):
         assert np.all(error <= 1e-5 * expected.bound[decided] + 1e-13 * np.abs(true[decided]))
 
 
-def test_words_that_no_bundled_op_uses_agree_too():
+def test_a_reshape_in_the_middle_of_a_formula():
     values = np.linspace(-3, 4, 12, dtype="float32").reshape(3, 4)
     x = v.Expr("input", (), (3, 4), {"name": "x", "dtype": "float32"})
     weights = v.exp(x - v.max(x, -1))
@@ -38,7 +42,7 @@ def test_words_that_no_bundled_op_uses_agree_too():
     np.testing.assert_allclose(ball.value, true, rtol=1e-14)
 
 
-@pytest.mark.parametrize("to", [FLOAT16, FLOAT32], ids=lambda each: each.name)
+@pytest.mark.parametrize("to", [BFLOAT16, FLOAT16, FLOAT32], ids=lambda each: each.name)
 @given(mantissa=st.integers(-(2**26), 2**26), shift=st.integers(0, 26), data=st.data())
 def test_roundings_agree(to, mantissa, shift, data):
     exponent = data.draw(st.integers(-to.max_exponent - 55, to.max_exponent - 20))
@@ -55,3 +59,17 @@ def test_gelu_keeps_its_digits_in_the_negative_tail():
     case = make_case("BiasSplitGelu", inputs)
     value = Judge(case.call, case.make_inputs()).expected()["Y"].value.ravel()
     assert value.tolist() == pytest.approx([0.0202484705, -7.61985302e-23], rel=1e-8, abs=0)
+
+
+@pytest.mark.parametrize("op", EVERY_OP[len(OP_NAMES) :])
+def test_the_other_ops_on_fuzzed_cases(op):
+    small = (each for each in samples(find(op), 0) if each.case().call.nbytes < 1500)
+    for sample in islice(small, 12):
+        call = sample.case().call
+        truth = exact_outputs(call, sample.inputs)
+        for name, expected in Judge(call, sample.inputs).expected().items():
+            decided = np.isfinite(expected.bound) & np.isfinite(expected.value)
+            true, value = truth[name].astype(float)[decided], expected.value[decided]
+            assert np.all(
+                np.abs(true - value) <= 1e-5 * expected.bound[decided] + 1e-13 * np.abs(true)
+            )

@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import suppress
 
 import pytest
-from builders import gated_add, layer_norm, write_fixture
+from builders import UNSUPPORTED_PUBLIC_CASES, gated_add, layer_norm, write_fixture
 
 from opgauge.fixtures import BUNDLED
 
@@ -21,14 +21,16 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="hides drivers t
 def test_every_bundled_fixture_passes_on_numpy(verify):
     done = verify(BUNDLED, "--backend", "numpy")
     assert done.returncode == 0
-    assert Counter(done.statuses.values()) == {"pass": 96 + 27}
+    assert Counter(result["status"] for result in done.report["results"]).keys() == {"pass"}
+    assert len(done.report["results"]) > 96 + 27
     assert done.report["version"] == 1
     assert done.results["rank3_rows_f32"]["op"] == "com.microsoft.GatedAdd"
 
 
-def test_public_layer_normalization_cases(verify, shared):
-    done = verify(shared / "public-cases/ai.onnx.LayerNormalization", "--backend", "numpy")
-    assert set(done.statuses.values()) == {"pass"}
+def test_the_public_cases(verify, shared):
+    done = verify(shared / "public-cases", "--backend", "numpy")
+    assert done.returncode == 0
+    assert sorted(done.not_passed) == UNSUPPORTED_PUBLIC_CASES
 
 
 def test_benchmark_inputs_are_judged(verify):

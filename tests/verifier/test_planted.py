@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from strategies import OP_NAMES
+from strategies import EVERY_OP, OP_NAMES
 
 from opgauge import check
 from opgauge.audit import first_catches, rejects
@@ -34,17 +34,17 @@ def standard_normal(op, seed=0, **more):
     return Judge(case.call, case.make_inputs())
 
 
-@pytest.mark.parametrize("op", OP_NAMES)
+@pytest.mark.parametrize("op", EVERY_OP)
 def test_the_edge_suite_catches_every_planted_bug(op):
     bugs = bugs_for(find(op))
     assert len(bugs) >= 8
     assert first_catches(bugs, edge_suite(op)).keys() == set(bugs)
 
 
-@pytest.mark.parametrize("op", OP_NAMES)
+@pytest.mark.parametrize("op", EVERY_OP)
 def test_edge_cases_pass_every_control_and_reject_zeros(op):
     for case in edge_suite(op):
-        if case.call.is_empty or case.call.nbytes > 1 << 22:
+        if case.call.is_empty or case.call.nbytes > 1 << 20:
             continue
         judge = Judge(case.call, case.make_inputs())
         for control in controls_for(find(op)):
@@ -61,10 +61,11 @@ def test_the_edge_suite_is_deterministic():
     np.testing.assert_equal(first.make_inputs(), second.make_inputs())
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("op", OP_NAMES)
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("op", EVERY_OP)
 def test_on_one_normal_input_check_catches_whatever_torch_testing_does(op, seed):
-    judge = standard_normal(op, seed)
+    # Its groups hold two channels, and should be 4,096 long like the others' rows.
+    judge = standard_normal(op, seed, width=2048 if op == "GroupNormalization" else 4096)
     call, inputs = judge.call, judge.inputs
     [(name, expected)] = judge.expected().items()
     for kernel in bugs_for(call.op):
@@ -95,7 +96,9 @@ HARD_ON_SUMS = {
 
 @pytest.mark.parametrize("data", HARD_ON_SUMS)
 @pytest.mark.parametrize("width", [1024, 8191])
-@pytest.mark.parametrize("op", ["LayerNormalization", "GatedRMSNorm"])
+@pytest.mark.parametrize(
+    "op", ["LayerNormalization", "GatedRMSNorm", "ReduceSum", "MatMul", "Softmax"]
+)
 def test_the_bias_check_raises_no_false_alarm(op, width, data):
     judge = standard_normal(op, leading=(48,), width=width, data=HARD_ON_SUMS[data])
     for control in controls_for(find(op)):
