@@ -21,7 +21,8 @@ def main() -> None:
         if isinstance(case, Case) and case.call.dtype == "float32":
             given = {name: each for name, each in case.declared.items() if not each.regenerated}
             ratio = looseness(Judge(case.call, case.make_inputs(), given))
-            by_op[case.call.op.name] += [] if ratio is None else [ratio]
+            if ratio is not None:
+                by_op[case.call.op.name].append(ratio)
     by_op["all"] = [ratio for ratios in by_op.values() for ratio in ratios]
     for name, ratios in by_op.items():
         print(f"{name:<28}{len(ratios):>3} cases {np.median(ratios):>7.1f}x")

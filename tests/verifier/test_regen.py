@@ -64,6 +64,13 @@ def test_values_from_elsewhere_are_replaced_only_by_force(cli, tmp_path):
     assert (output["data"]["values"][1], output["tolerance"] < 1e-5) == (-19, True)
 
 
+def test_a_tolerance_forced_over_the_cases_own_is_no_drift(cli, tmp_path):
+    path = write_fixture(tmp_path, "GatedAdd", literal_case(tolerance=0.1))
+    cli("regen", "--force", path)
+    assert outputs_of(path)["output"]["tolerance"] < 1e-5
+    assert cli("regen", "--check", path).returncode == 0
+
+
 def test_what_gets_no_values_or_no_tolerance(cli, tmp_path):
     tiny = {"x": literal([1e-20, -1e-20]), "scale": literal(1)}
     cases = [

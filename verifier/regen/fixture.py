@@ -54,7 +54,7 @@ def regenerate(path: Path, asked_for: bool, options: Options) -> Outcome:
         updated = copy.deepcopy(document)
         for entry in updated["cases"]:
             for output in entry.get("outputs", {}).values():
-                for key in output.pop(_MARK, []):
+                for key in output.get(_MARK, []):
                     output.pop(key, None)
         cases = cases_of(parse(updated), path, options.op, asked_for)
     check_sizes(cases, options.max_bytes)
@@ -88,6 +88,7 @@ class _CaseWriter:
         spelt = call.op.name_outputs({name: name for name in outputs})
         for name, tensor in call.outputs.items():
             output = outputs.setdefault(spelt.get(name, name), {})
+            output.pop(_MARK, None)
             types = {"dtype": tensor.dtype, "shape": list(tensor.shape)}
             written = {key: value for key, value in types.items() if key not in output}
             written |= self._tolerances(name) | self._data(name)
@@ -111,7 +112,8 @@ class _CaseWriter:
 
     def _tolerances(self, name: str) -> dict[str, Any]:
         declared, expected = self.case.declared[name], self._expected[name]
-        if declared.has_tolerance and not self.options.force:
+        # One that --force wrote over the case's own tolerance stays ours.
+        if declared.has_tolerance and not (self.options.force or declared.regenerated):
             if _is_tighter(declared, expected):
                 self._remark("kept a tolerance that is tighter than the derived bound somewhere")
             return {}
