@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from opgauge.audit import rejects
-from opgauge.generated import patterns
-from opgauge.generated.recipe import Recipe
-from opgauge.judge import Judge, Rules
+from opgauge.cases import patterns
+from opgauge.cases.case import Case, Declared
+from opgauge.cases.recipe import Recipe
+from opgauge.cases.selection import Selection
+from opgauge.judge.judge import Judge, Rules
+from opgauge.planted.audit import rejects
 from opgauge.planted.bugs import bugs_for
 from opgauge.planted.controls import controls_for
-from opgauge.selection import Selection
-from opgauge.spec.case import Case, Declared
+from opgauge.reference.ops.registry import OPS
 from opgauge.spec.formats import Array
-from opgauge.spec.ops import OPS
 from opgauge.spec.signature import Signature
 
 Outputs = dict[str, Array]

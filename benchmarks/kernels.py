@@ -11,15 +11,15 @@ from collections.abc import Iterator
 from itertools import cycle
 from random import Random
 
-from opgauge import session
 from opgauge.backends.interface import BackendSpec
 from opgauge.bench.measure import Bench
-from opgauge.generated.recipe import Recipe, reduction_attribute
-from opgauge.runner import Settings
-from opgauge.selection import Selection
+from opgauge.cases.case import Case
+from opgauge.cases.recipe import Recipe, reduction_attribute
+from opgauge.cases.selection import Selection
+from opgauge.reference.ops.registry import find
+from opgauge.run import session
+from opgauge.run.runner import Settings
 from opgauge.spec.attributes import Axes
-from opgauge.spec.case import Case
-from opgauge.spec.ops import find
 
 OPS = [
     "LayerNormalization",

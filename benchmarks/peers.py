@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 
 from opgauge.backends.interface import BackendSpec, Tensors
-from opgauge.backends.onnx_runtime import WebGpuProvider, single_node_model
+from opgauge.backends.onnxruntime.providers import WebGpuProvider, single_node_model
 from opgauge.spec.signature import Call
 
 ROTATED_BYTES = 1 << 28

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from opgauge.audit import looseness
-from opgauge.judge import Judge
-from opgauge.selection import Selection
-from opgauge.spec.case import Case
+from opgauge.cases.case import Case
+from opgauge.cases.selection import Selection
+from opgauge.judge.judge import Judge
+from opgauge.planted.audit import looseness
 
 
 def main() -> None:

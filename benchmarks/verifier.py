@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 import opgauge
-from opgauge.spec.ops import OPS
+from opgauge.reference.ops.registry import OPS
 
 OPGAUGE = [sys.executable, "-m", "opgauge"]
 COLD = {"MESA_SHADER_CACHE_DISABLE": "true"}

@@ -8,8 +8,8 @@ from typer.main import get_command
 
 from opgauge.cli import app
 from opgauge.manual.page import op_page
+from opgauge.reference.ops.registry import OPS
 from opgauge.spec.fixture import FixtureFile
-from opgauge.spec.ops import OPS
 
 DOCS = Path(__file__).parent
 

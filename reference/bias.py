@@ -16,8 +16,8 @@ from opgauge.reference.bounded import Bounded
 from opgauge.reference.graph import Graph, Step
 from opgauge.reference.profiles import Profile
 from opgauge.reference.sums import Axes, as_rows, count, running_errors
-from opgauge.spec.blocks import Block
 from opgauge.spec.formats import FLOAT32, Array
+from opgauge.spec.tiles import Tile
 
 _SHORTEST_ROW = 1024
 _SIGMAS = 6
@@ -125,18 +125,18 @@ def _squared_partials(rows: Array, stride: int) -> Array:
 def find_bias(
     graph: Graph,
     inputs: Mapping[str, Array],
-    block: Block,
+    tile: Tile,
     output: str,
     got: Array,
     excess: Array,
     profile: Profile,
 ) -> Bias | None:
-    """`got` is a block of a float32 output, and `excess` its errors over their bounds."""
+    """`got` is a tile of a float32 output, and `excess` its errors over their bounds."""
     if profile.any_order or profile.working is not FLOAT32:
         return None
     root = graph.steps[graph.outputs[output]]
     if root.op in ("sum", "mean", "matmul"):
-        return _noisy_sum(graph, inputs, block, root, got, excess, profile)
+        return _noisy_sum(graph, inputs, tile, root, got, excess, profile)
     reduced = {step.params["axes"] for step in graph.steps if step.op in _STATISTICS}
     if len(reduced) != 1 or any(step.op in ("matmul", "reshape") for step in graph.steps):
         return None
@@ -146,7 +146,7 @@ def find_bias(
 
     def evaluate(nudged: int | None) -> tuple[Ball, list[_Statistic]]:
         probe = _Probe(profile, axes=axes, nudged=nudged)
-        return graph.evaluate(probe, inputs, block)[output], probe.found
+        return graph.evaluate(probe, inputs, tile)[output], probe.found
 
     def rows_of(values: Array) -> Array:
         return as_rows(np.broadcast_to(values, got.shape), axes)
@@ -182,7 +182,7 @@ def find_bias(
 def _noisy_sum(
     graph: Graph,
     inputs: Mapping[str, Array],
-    block: Block,
+    tile: Tile,
     root: Step,
     got: Array,
     excess: Array,
@@ -192,7 +192,7 @@ def _noisy_sum(
     if graph.reduction < _SHORTEST_ROW or not np.any(excess > _SUSPICIOUS):
         return None
     operands = replace(graph, outputs={str(number): arg for number, arg in enumerate(root.args)})
-    balls = list(operands.evaluate(Bounded(profile, thorough=False), inputs, block).values())
+    balls = list(operands.evaluate(Bounded(profile, thorough=False), inputs, tile).values())
     if not all(ball.exact for ball in balls):
         return None
     worst = np.argsort(np.nan_to_num(excess), axis=None)[-_WORST_TRIED:]

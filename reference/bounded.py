@@ -23,8 +23,8 @@ from opgauge.reference.sums import (
     welford_mean_error,
     welford_variance_error,
 )
-from opgauge.spec.blocks import widen
 from opgauge.spec.formats import FORMATS, Array, Format, Shape
+from opgauge.spec.tiles import widen
 
 
 @dataclass(frozen=True)

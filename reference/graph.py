@@ -1,4 +1,4 @@
-"""A formula traced into a list of steps, which any arithmetic can interpret block by block."""
+"""A formula traced into a list of steps, which any arithmetic can interpret tile by tile."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -11,10 +11,10 @@ import numpy as np
 
 from opgauge.reference.formulas import FORMULAS
 from opgauge.reference.vocabulary import Expr
-from opgauge.spec.blocks import Block, blocks, cut
 from opgauge.spec.errors import InvalidInput
 from opgauge.spec.formats import Array, Format, Shape
 from opgauge.spec.signature import Call
+from opgauge.spec.tiles import Tile, cut, tiles
 
 Value = TypeVar("Value", covariant=True)
 
@@ -47,7 +47,7 @@ class Graph:
             name: Expr("input", (), tensor.shape, {"name": name, "dtype": tensor.dtype})
             for name, tensor in call.inputs.items()
         }
-        result = call.bound(FORMULAS[call.op.id], inputs, axes=call.axes)()
+        result = call.partial(FORMULAS[call.op.id], inputs, axes=call.axes)()
         results = result if isinstance(result, tuple) else (result,)
         named = zip((tensor.name for tensor in call.op.outputs), results, strict=True)
         outputs = {name: expr for name, expr in named if name in call.outputs}
@@ -81,7 +81,7 @@ class Graph:
         return cls(tuple(steps), roots)
 
     def shape_of(self, output: str) -> Shape:
-        """The shape in which `output` is evaluated and cut into blocks."""
+        """The shape in which `output` is evaluated and cut into tiles."""
         return self.steps[self.outputs[output]].shape
 
     @property
@@ -94,19 +94,17 @@ class Graph:
                 lengths.append(math.prod(self.steps[step.args[0]].shape[axis] for axis in axes))
         return max(lengths)
 
-    def blocks(self) -> list[Block]:
+    def tiles(self) -> list[Tile]:
         """Blocks that can be evaluated apart, since no step mixes elements across them."""
-        return blocks(*self._frame)
+        return tiles(*self._frame)
 
-    def block_around(self, output: str, flat: int) -> tuple[Block, tuple[int, ...]]:
-        """The smallest block that holds one element of an output, and its index in there."""
+    def tile_around(self, output: str, flat: int) -> tuple[Tile, tuple[int, ...]]:
+        """The smallest tile that holds one element of an output, and its index in there."""
         (frame, whole), shape = self._frame, self.shape_of(output)
         index = [0] * (len(frame) - len(shape)) + [int(i) for i in np.unravel_index(flat, shape)]
-        block = tuple(
-            slice(0, None) if a in whole else slice(i, i + 1) for a, i in enumerate(index)
-        )
-        within = tuple(i - part.start for i, part in zip(index, block, strict=True))
-        return block, within[len(frame) - len(shape) :]
+        tile = tuple(slice(0, None) if a in whole else slice(i, i + 1) for a, i in enumerate(index))
+        within = tuple(i - part.start for i, part in zip(index, tile, strict=True))
+        return tile, within[len(frame) - len(shape) :]
 
     @cached_property
     def _frame(self) -> tuple[Shape, set[int]]:
@@ -122,13 +120,13 @@ class Graph:
         return frame, whole
 
     def evaluate(
-        self, arithmetic: Arithmetic[Value], inputs: Mapping[str, Array], block: Block | None = None
+        self, arithmetic: Arithmetic[Value], inputs: Mapping[str, Array], tile: Tile | None = None
     ) -> dict[str, Value]:
         live: dict[int, Value] = {}
         for index, step in enumerate(self.steps[: max(self.outputs.values()) + 1]):
             if step.op == "input":
                 values = _input(step, inputs)
-                live[index] = arithmetic.input(values if block is None else cut(values, block))
+                live[index] = arithmetic.input(values if tile is None else cut(values, tile))
             else:
                 method = getattr(arithmetic, step.op)
                 live[index] = method(*(live[arg] for arg in step.args), **step.params)

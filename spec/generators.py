@@ -11,8 +11,7 @@ from typing import Annotated, Any, Literal, Protocol, TypeAlias
 import numpy as np
 from pydantic import BeforeValidator, Discriminator, Field, FiniteFloat, Tag
 
-from opgauge.spec.blocks import in_parallel
-from opgauge.spec.formats import BFLOAT16, Array
+from opgauge.spec.formats import Array
 from opgauge.spec.model import Model
 
 STRETCH = 1 << 16
@@ -22,17 +21,6 @@ STRETCH = 1 << 16
 class Source(Protocol):
     def stretch(self, start: int, stop: int, count: int) -> Array:
         """Elements `start` to `stop` of a tensor of `count`."""
-
-
-def fill(tensor: Array, source: Source) -> None:
-    flat = tensor.reshape(-1)
-
-    def fill_stretch(start: int) -> None:
-        stop = min(start + STRETCH, flat.size)
-        values = source.stretch(start, stop, flat.size)
-        flat[start:stop] = BFLOAT16.cast(values) if flat.dtype == BFLOAT16.name else values
-
-    in_parallel(fill_stretch, range(0, flat.size, STRETCH))
 
 
 def _spelt_number(value: Any) -> Any:

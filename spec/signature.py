@@ -89,19 +89,18 @@ class Call:
         return self.inputs | self.outputs
 
     @property
-    def sizes(self) -> dict[str, int]:
-        """In bytes."""
+    def tensor_bytes(self) -> dict[str, int]:
         return {name: tensor.nbytes for name, tensor in self.tensors.items()}
 
     @property
     def nbytes(self) -> int:
-        return sum(self.sizes.values())
+        return sum(self.tensor_bytes.values())
 
     @property
     def is_empty(self) -> bool:
         return not any(output.size for output in self.outputs.values())
 
-    def bound(
+    def partial(
         self, function: Callable[..., Value], inputs: Mapping[str, Any], **extra: Any
     ) -> Callable[[], Value]:
         """`function`, given the inputs in signature order and the attributes that it names."""

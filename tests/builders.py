@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 
-from opgauge.spec.case import resolve
-from opgauge.spec.loading import parse
-from opgauge.spec.ops import find
+from opgauge.cases.case import resolve
+from opgauge.cases.loading import parse
+from opgauge.reference.ops.registry import find
 
 # An unpublished generator, and stash_type 10.
 UNSUPPORTED_PUBLIC_CASES = [

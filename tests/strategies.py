@@ -3,7 +3,7 @@
 from builders import tensor
 from hypothesis import strategies as st
 
-from opgauge.spec.ops import OPS
+from opgauge.reference.ops.registry import OPS
 
 EVERY_OP = [op.name for op in OPS.values()]
 OP_NAMES = EVERY_OP[:5]

@@ -4,19 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from opgauge.backends.arrays import to_numpy
 from opgauge.backends.interface import Fault, check_output
-from opgauge.diagnosis import diagnosed
-from opgauge.judge import Judge, Rules
+from opgauge.backends.python.arrays import to_numpy
+from opgauge.judge.diagnosis import diagnosed
+from opgauge.judge.judge import Judge, Rules
+from opgauge.judge.verdict import verdict
 from opgauge.reference.bounded import Expected
+from opgauge.reference.ops.registry import find
 from opgauge.reference.profiles import profile_named
 from opgauge.reports.text import details
 from opgauge.results import OutputResult, Status
 from opgauge.spec.errors import InvalidInput, Unsupported
 from opgauge.spec.formats import Array
-from opgauge.spec.ops import find
 from opgauge.spec.signature import Signature, Tensor, TensorType
-from opgauge.verdict import verdict
 
 Arrays: TypeAlias = Mapping[str, Any] | Sequence[Any] | Any
 """By name, in signature order, or a single array. None stands for one that is absent."""

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from opgauge.reference import vocabulary
 from opgauge.reference.formulas import FORMULAS, Formula
+from opgauge.reference.ops.registry import OPS
 from opgauge.spec.attributes import Axes, Axis, Choice, FirstAxis, Float, Int
 from opgauge.spec.errors import InvalidInput
-from opgauge.spec.ops import OPS
 from opgauge.spec.shapes import BroadcastsTo, Dims, Elements, Reduced
 from opgauge.spec.signature import Signature, Tensor
 

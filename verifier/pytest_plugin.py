@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from opgauge.testing import CaseUnderTest, Workers
+    from opgauge.run.testing import CaseUnderTest, Workers
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -20,7 +20,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "opgauge_case" not in metafunc.fixturenames:
         return
-    from opgauge.testing import select
+    from opgauge.run.testing import select
 
     marker = metafunc.definition.get_closest_marker("opgauge")
     args: Any = marker.args if marker else ()
@@ -31,7 +31,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 @pytest.fixture(scope="session")
 def _opgauge_workers() -> Iterator["Workers"]:
-    from opgauge.testing import Workers
+    from opgauge.run.testing import Workers
 
     with ExitStack() as stack:
         yield Workers(stack)
@@ -40,6 +40,6 @@ def _opgauge_workers() -> Iterator["Workers"]:
 @pytest.fixture
 def opgauge_case(request: pytest.FixtureRequest, _opgauge_workers: "Workers") -> "CaseUnderTest":
     """One case of those that the test's `opgauge` mark selects."""
-    from opgauge.testing import CaseUnderTest
+    from opgauge.run.testing import CaseUnderTest
 
     return CaseUnderTest(request.param, _opgauge_workers, request.path.parent)

@@ -5,8 +5,8 @@ from typing import Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from opgauge.cases.loading import read_json
 from opgauge.spec.errors import InvalidInput, located
-from opgauge.spec.loading import read_json
 from opgauge.spec.model import field_path, first_problem
 
 Status: TypeAlias = Literal["pass", "fail", "error", "skip", "inapplicable"]

@@ -1,1 +1,1 @@
-"""Running WGSL: plans, and the devices that execute them."""
+"""The devices that execute WGSL plans."""

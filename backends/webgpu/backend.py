@@ -3,15 +3,15 @@
 from functools import cached_property, partial
 
 from opgauge.backends.interface import Backend, BackendSpec, Buffers, Fault, Kernel, Report
-from opgauge.backends.kernels.ops import bundled_plan
-from opgauge.backends.launch.model import LaunchFile
-from opgauge.backends.launch.planner import Launch
 from opgauge.backends.poison import halfwords, overrun_message
 from opgauge.backends.timing import Timing
 from opgauge.backends.webgpu import probes
 from opgauge.backends.webgpu.executor import Executor
 from opgauge.backends.webgpu.memory import Region, check_sizes, contents, destination, regions
-from opgauge.backends.webgpu.plan import Plan
+from opgauge.backends.wgsl.kernels.ops import bundled_plan
+from opgauge.backends.wgsl.launch.model import LaunchFile
+from opgauge.backends.wgsl.launch.planner import Launch
+from opgauge.backends.wgsl.plan import Plan
 from opgauge.spec.formats import Array
 from opgauge.spec.signature import Call
 
@@ -55,7 +55,7 @@ class WebGpuBackend(Backend, Executor):
         return probes.loop_cap(self)
 
     def _plan(self, call: Call) -> tuple[Plan, list[Region]]:
-        check_sizes(call.sizes, self.device)
+        check_sizes(call.tensor_bytes, self.device)
         plan = (self._launch.plan if self._launch else bundled_plan)(call, self.device)
         return plan, regions(call, plan, self.device)
 

@@ -11,8 +11,8 @@ from playwright.sync_api import Error, sync_playwright
 
 from opgauge.backends.interface import BackendSpec, Device
 from opgauge.backends.webgpu.backend import WebGpuBackend
-from opgauge.backends.webgpu.directives import fit_directives, rejection
-from opgauge.backends.webgpu.plan import Pass, Storage, Uniform
+from opgauge.backends.wgsl.directives import fit_directives, rejection
+from opgauge.backends.wgsl.plan import Pass, Storage, Uniform
 from opgauge.spec.errors import Unavailable
 from opgauge.spec.formats import Array
 

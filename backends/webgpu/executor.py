@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from opgauge.backends.interface import Device
-from opgauge.backends.webgpu.plan import Pass
+from opgauge.backends.wgsl.plan import Pass
 from opgauge.spec.formats import Array
 
 

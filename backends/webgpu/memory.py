@@ -7,7 +7,7 @@ import numpy as np
 
 from opgauge.backends.interface import Buffers, Device
 from opgauge.backends.poison import GUARD_BYTES, INPUT_GUARD, OUTPUT_GUARD, halfwords
-from opgauge.backends.webgpu.plan import Plan
+from opgauge.backends.wgsl.plan import Plan
 from opgauge.spec.errors import Unsupported
 from opgauge.spec.formats import Array
 from opgauge.spec.shapes import ceil_div
@@ -66,7 +66,7 @@ def check_sizes(sizes: Mapping[str, int], device: Device) -> int:
 
 def regions(call: Call, plan: Plan, device: Device) -> list[Region]:
     """The buffers that `plan` binds. Raises `Unsupported` if the device cannot hold one."""
-    sizes = call.sizes | plan.scratch
+    sizes = call.tensor_bytes | plan.scratch
     limit = check_sizes(sizes, device)
     found = []
     for name in dict.fromkeys(binding.buffer for binding in plan.storage):

@@ -12,8 +12,8 @@ from wgpu.backends.wgpu_native._ffi import lib
 from opgauge.backends.interface import BackendSpec
 from opgauge.backends.webgpu.adapters import choose, describe, list_adapters
 from opgauge.backends.webgpu.backend import WebGpuBackend
-from opgauge.backends.webgpu.directives import fit_directives, rejection
-from opgauge.backends.webgpu.plan import Pass, Storage, Uniform
+from opgauge.backends.wgsl.directives import fit_directives, rejection
+from opgauge.backends.wgsl.plan import Pass, Storage, Uniform
 from opgauge.spec.formats import Array
 
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST

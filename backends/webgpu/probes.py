@@ -11,7 +11,7 @@ import numpy as np
 from opgauge.backends.timing import Timing, sample
 from opgauge.backends.webgpu.executor import Executor
 from opgauge.backends.webgpu.memory import Region, check_sizes
-from opgauge.backends.webgpu.plan import Pass, Storage, fold
+from opgauge.backends.wgsl.plan import Pass, Storage, fold
 from opgauge.spec.errors import Unsupported
 from opgauge.spec.formats import Array
 from opgauge.spec.shapes import ceil_div

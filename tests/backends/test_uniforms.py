@@ -2,8 +2,8 @@ import struct
 
 import pytest
 
-from opgauge.backends.launch.reflection import Module
-from opgauge.backends.launch.uniforms import pack
+from opgauge.backends.wgsl.launch.reflection import Module
+from opgauge.backends.wgsl.launch.uniforms import pack
 from opgauge.spec.errors import InvalidInput
 
 MODULE = Module("""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from opgauge.spec.ops import find
+from opgauge.reference.ops.registry import find
 from opgauge.starters import write_starter
 
 BROKEN = {

@@ -15,18 +15,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import EVERY_OP, OP_NAMES, case_parts
 
-from opgauge import session
 from opgauge.backends.interface import BackendSpec, Buffers
-from opgauge.backends.kernels.ops import bundled_plan
 from opgauge.backends.poison import NAN_POISON
+from opgauge.backends.wgsl.kernels.ops import bundled_plan
+from opgauge.cases.recipe import Recipe
+from opgauge.cases.selection import Selection
 from opgauge.fixtures import BUNDLED
-from opgauge.generated.recipe import Recipe
-from opgauge.judge import Judge, Rules
+from opgauge.judge.judge import Judge, Rules
+from opgauge.judge.verdict import verdict
+from opgauge.reference.ops.registry import find
 from opgauge.reference.profiles import STRICT
-from opgauge.runner import Settings, run_case
-from opgauge.selection import Selection
-from opgauge.spec.ops import find
-from opgauge.verdict import verdict
+from opgauge.run import session
+from opgauge.run.runner import Settings, run_case
 
 
 @pytest.fixture(scope="module")

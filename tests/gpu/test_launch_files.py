@@ -5,7 +5,7 @@ from builders import gated_add, layer_norm, tensor
 from shaders import GATED_ADD_LAUNCH, SUM, gated_add_shader
 from strategies import EVERY_OP
 
-from opgauge.spec.ops import find
+from opgauge.reference.ops.registry import find
 from opgauge.starters import write_starter
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -7,15 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from strategies import EVERY_OP, OP_NAMES, case_parts
 
-from opgauge.fuzz import samples
-from opgauge.judge import Judge, Rules
+from opgauge.cases.fuzz import samples
+from opgauge.judge.judge import Judge, Rules
 from opgauge.reference import vocabulary as v
 from opgauge.reference.bounded import Bounded
 from opgauge.reference.exact import Exact, correctly_rounded, exact_outputs
 from opgauge.reference.graph import Graph
+from opgauge.reference.ops.registry import find
 from opgauge.reference.profiles import PORTABLE, STRICT
 from opgauge.spec.formats import BFLOAT16, FLOAT16, FLOAT32
-from opgauge.spec.ops import find
 
 
 @pytest.mark.parametrize("op", OP_NAMES)

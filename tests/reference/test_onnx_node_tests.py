@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from opgauge import expect
-from opgauge.spec.ops import lookup
+from opgauge.reference.ops.registry import lookup
 
 # ONNX's default epsilon for this op is 1e-9. Ours is 0, as in ONNX Runtime and the fixtures.
 ONNX_DEFAULTS = {"MeanVarianceNormalization": {"epsilon": 1e-9}}

@@ -3,11 +3,11 @@ import json
 import pytest
 from builders import gated_add, layer_norm, literal, tensor, write_fixture
 
+from opgauge.cases.case import Case
+from opgauge.cases.loading import load
 from opgauge.fixtures import BUNDLED
-from opgauge.spec.case import Case
+from opgauge.reference.ops.registry import find
 from opgauge.spec.errors import InvalidInput
-from opgauge.spec.loading import load
-from opgauge.spec.ops import find
 
 
 def with_x(**changes):

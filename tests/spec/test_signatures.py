@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opgauge.spec.blocks import blocks, cut
+from opgauge.reference.ops.registry import find
 from opgauge.spec.errors import InvalidInput
-from opgauge.spec.ops import find
 from opgauge.spec.signature import TensorType
+from opgauge.spec.tiles import cut, tiles
 
 
 def bind(op, attrs=None, outputs=(), **shapes):
@@ -54,11 +54,11 @@ def test_forbidden_calls(op, attrs, shapes, message):
 
 
 @given(st.lists(st.integers(1, 6), max_size=4), st.integers(1, 40), st.data())
-def test_blocks_cover_each_element_once_and_keep_whole_axes(shape, size, data):
+def test_tiles_cover_each_element_once_and_keep_whole_axes(shape, size, data):
     whole = [axis for axis in range(len(shape)) if data.draw(st.booleans())]
     visits = np.zeros(shape, int)
-    for block in blocks(tuple(shape), whole, size):
-        part = cut(visits, block)
+    for tile in tiles(tuple(shape), whole, size):
+        part = cut(visits, tile)
         part += 1
         assert all(part.shape[axis] == shape[axis] for axis in whole)
         assert part.size <= max(size, np.prod([shape[axis] for axis in whole]))

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from strategies import OP_NAMES, case_parts
 
 from opgauge.backends.interface import BackendSpec, Buffers
-from opgauge.backends.numpy_kernels import NumpyBackend
+from opgauge.backends.numpy import NumpyBackend
+from opgauge.cases.selection import Selection
 from opgauge.fixtures import BUNDLED
-from opgauge.judge import Contradiction, Judge, Rules
+from opgauge.judge.judge import Contradiction, Judge, Rules
+from opgauge.judge.verdict import verdict
 from opgauge.reference.profiles import PORTABLE, STRICT
-from opgauge.selection import Selection
-from opgauge.verdict import verdict
 
 NAN, INF = np.nan, np.inf
 
@@ -141,7 +141,7 @@ def test_epsilon_keeps_a_constant_row_decided():
     assert status(make_case("LayerNormalization", inputs), [NAN] * 256) == "fail"
 
 
-def test_mismatches_are_counted_and_placed_across_blocks():
+def test_mismatches_are_counted_and_placed_across_tiles():
     shape = [3, 700, 128]
     inputs = {"X": tensor(shape), "scale": tensor([4]), "gate": tensor(shape)}
     judge = judge_of(make_case("GatedRMSNorm", inputs))
@@ -174,11 +174,11 @@ def test_a_large_case_needs_little_more_memory_than_its_tensors():
     assert peak < 1.25 * case.call.nbytes
 
 
-def test_blocks_do_not_change_the_reference():
+def test_tiles_do_not_change_the_reference():
     x = normal(15, 300, 70)
     case = make_case("MeanVarianceNormalization", {"X": tensor(x.shape)}, attrs={"axes": [1]})
     judge, wide = Judge(case.call, {"X": x}), x.astype("float64")
-    assert len(judge.graph.blocks()) > 1
+    assert len(judge.graph.tiles()) > 1
     whole = (wide - wide.mean(1, keepdims=True)) / wide.std(1, keepdims=True)
     np.testing.assert_allclose(judge.expected()["Y"].value, whole, rtol=0, atol=1e-13)
 

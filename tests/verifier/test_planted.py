@@ -3,17 +3,17 @@ import pytest
 from strategies import EVERY_OP, OP_NAMES
 
 from opgauge import check
-from opgauge.audit import first_catches, rejects
-from opgauge.diagnosis import diagnosed
-from opgauge.generated import patterns
-from opgauge.generated.recipe import Recipe
-from opgauge.judge import Judge
+from opgauge.cases import patterns
+from opgauge.cases.recipe import Recipe
+from opgauge.cases.selection import Selection
+from opgauge.judge.diagnosis import diagnosed
+from opgauge.judge.judge import Judge
+from opgauge.judge.verdict import verdict
+from opgauge.planted.audit import first_catches, rejects
 from opgauge.planted.bugs import BUGS, bugs_for
 from opgauge.planted.controls import controls_for
 from opgauge.planted.simulation import Simulation
-from opgauge.selection import Selection
-from opgauge.spec.ops import find
-from opgauge.verdict import verdict
+from opgauge.reference.ops.registry import find
 
 
 def edge_suite(op):

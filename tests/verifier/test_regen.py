@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opgauge import expect
+from opgauge.cases.case import fill
+from opgauge.cases.loading import load
 from opgauge.fixtures import BUNDLED
 from opgauge.regen.editing import edited
-from opgauge.spec.generators import fill
-from opgauge.spec.loading import load
 from opgauge.spec.writing import spelt_values
 
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
-from opgauge import session
-from opgauge.arena import Arena
 from opgauge.backends.timing import Timing
 from opgauge.bench.results import Measurement
-from opgauge.runner import Settings, run_case
-from opgauge.spec.case import Case, UnsupportedCase
+from opgauge.cases.case import Case, UnsupportedCase
+from opgauge.run import session
+from opgauge.run.arena import Arena
+from opgauge.run.runner import Settings, run_case
+from opgauge.run.worker import Worker
 from opgauge.spec.errors import InvalidInput, located
 from opgauge.spec.expressions import Names, evaluate, names_of
-from opgauge.worker import Worker
 
 # In GPU storage, where the narrow integer types and booleans take a whole word.
 _DTYPE_BYTES = {"float16": 2, "bfloat16": 2, "float64": 8, "int64": 8, "uint64": 8}

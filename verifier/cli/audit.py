@@ -9,7 +9,7 @@ from opgauge.reports.text import printable
 from opgauge.spec.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from opgauge.audit import Audit
+    from opgauge.planted.audit import Audit
 
 
 def audit(
@@ -21,9 +21,9 @@ def audit(
     plugin: options.Plugins = None,
 ) -> None:
     """Show which planted bugs a set of cases catches, and how its tolerances compare."""
-    from opgauge.audit import audit as run_audit
-    from opgauge.selection import Selection
-    from opgauge.spec.case import Case
+    from opgauge.cases.case import Case
+    from opgauge.cases.selection import Selection
+    from opgauge.planted.audit import audit as run_audit
 
     loaded = Selection(paths or (), op, keyword, None, max_size, suite or ()).load()
     cases = [case for case in loaded.cases if isinstance(case, Case)]

@@ -39,16 +39,16 @@ def bench(
     plugin: options.Plugins = None,
 ) -> None:
     """Verify each benchmark case, and time those that pass."""
-    from opgauge import session
     from opgauge.bench.measure import Bench, is_chosen, work_of
     from opgauge.bench.results import BenchReport
-    from opgauge.judge import Rules
+    from opgauge.cases.case import Case
+    from opgauge.cases.selection import Selection
+    from opgauge.judge.judge import Rules
     from opgauge.reference.profiles import profile_named
     from opgauge.reports.html import bench_page
-    from opgauge.runner import Settings
-    from opgauge.selection import Selection
-    from opgauge.spec.case import Case
-    from opgauge.targets import Targets
+    from opgauge.run import session
+    from opgauge.run.runner import Settings
+    from opgauge.run.targets import Targets
 
     targets = Targets(backend or (), adapter, kernel, arrays)
     loaded = Selection(

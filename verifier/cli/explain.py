@@ -28,13 +28,13 @@ def explain(
     plugin: options.Plugins = None,
 ) -> None:
     """Show what an op means, or one element's exact value and what its bound is made of."""
-    from opgauge.judge import Judge, Rules
+    from opgauge.cases.case import Case
+    from opgauge.cases.selection import Selection
+    from opgauge.judge.judge import Judge, Rules
     from opgauge.manual.element import explain_element, flat_index
     from opgauge.manual.page import op_page
+    from opgauge.reference.ops.registry import OPS, find
     from opgauge.reference.profiles import profile_named
-    from opgauge.selection import Selection
-    from opgauge.spec.case import Case
-    from opgauge.spec.ops import OPS, find
 
     if op is None:
         print(*OPS, sep="\n")

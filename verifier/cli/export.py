@@ -26,11 +26,11 @@ def export(
     plugin: options.Plugins = None,
 ) -> None:
     """Write each case's inputs, expected values and bounds as safetensors."""
-    from opgauge.export import export_case
-    from opgauge.judge import Rules
+    from opgauge.cases.case import Case
+    from opgauge.cases.export import export_case
+    from opgauge.cases.selection import Selection
+    from opgauge.judge.judge import Rules
     from opgauge.reference.profiles import profile_named
-    from opgauge.selection import Selection
-    from opgauge.spec.case import Case
     from opgauge.spec.expressions import evaluate, names_of
 
     loaded = Selection(paths or (), op, keyword, case, max_size, suite or ()).load()

@@ -45,14 +45,14 @@ def fuzz(
     plugin: options.Plugins = None,
 ) -> None:
     """Run random cases. Shrink each op's first failure, and save it as a fixture."""
-    from opgauge import session
-    from opgauge.fuzz import samples, shrink
-    from opgauge.judge import Rules
+    from opgauge.cases.fuzz import samples, shrink
+    from opgauge.judge.judge import Rules
+    from opgauge.reference.ops.registry import OPS, find
     from opgauge.reference.profiles import profile_named
-    from opgauge.runner import Settings, run_case
-    from opgauge.spec.ops import OPS, find
+    from opgauge.run import session
+    from opgauge.run.runner import Settings, run_case
+    from opgauge.run.targets import Targets
     from opgauge.spec.writing import layout
-    from opgauge.targets import Targets
 
     targets = Targets(
         [backend or ("wgpu" if kernel or adapter else "numpy")], adapter, kernel, arrays

@@ -12,7 +12,7 @@ def new(
     folder: Annotated[Path, Argument(metavar="DIR", help="Where to write. Nothing is replaced.")],
 ) -> None:
     """Write a working launch file and WGSL shader to start from."""
-    from opgauge.spec.ops import find
+    from opgauge.reference.ops.registry import find
     from opgauge.starters import write_starter
 
     for path in write_starter(find(op), folder):

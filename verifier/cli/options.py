@@ -28,8 +28,8 @@ class AccumulateName(StrEnum):
 
 
 def _load_plugins(paths: list[Path] | None) -> None:
-    from opgauge.plugins import load_plugin
-    from opgauge.spec.ops import discover
+    from opgauge.reference.ops.registry import discover
+    from opgauge.run.plugins import load_plugin
 
     discover()
     for path in paths or ():

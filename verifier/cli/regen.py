@@ -30,10 +30,10 @@ def regen(
     plugin: options.Plugins = None,
 ) -> None:
     """Fill in and refresh each output's dtype, shape, expected values and tolerances, in place."""
-    from opgauge.regen.editing import replace_file
+    from opgauge.cases.loading import files
+    from opgauge.files import replace_file
+    from opgauge.reference.ops.registry import find
     from opgauge.regen.fixture import Options, regenerate
-    from opgauge.spec.loading import files
-    from opgauge.spec.ops import find
 
     settings = Options(find(op) if op else None, force, max_values, max_size)
     outcomes = {path: regenerate(path, path in paths, settings) for path in files(paths)}

@@ -51,16 +51,16 @@ def verify(
     Exits with 0 if some case passed and none failed, 1 on a failure or error, and 2 on bad
     input or when no case could be judged.
     """
-    from opgauge import session
-    from opgauge.judge import Rules
+    from opgauge.cases.selection import Selection
+    from opgauge.judge.judge import Rules
     from opgauge.reference.profiles import profile_named
     from opgauge.reports.junit import junit as to_junit
     from opgauge.reports.terminal import Terminal
     from opgauge.results import RunReport
-    from opgauge.runner import Settings
-    from opgauge.selection import Selection
-    from opgauge.targets import Targets
-    from opgauge.waivers import Waivers
+    from opgauge.run import session
+    from opgauge.run.runner import Settings
+    from opgauge.run.targets import Targets
+    from opgauge.run.waivers import Waivers
 
     start = time.perf_counter()
     targets = Targets(backend or (), adapter, kernel, arrays, outputs)

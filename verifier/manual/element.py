@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.judge import Judge
+from opgauge.judge.judge import Judge
 from opgauge.reference.ball import Ball
 from opgauge.reference.bounded import Bounded
 from opgauge.reference.exact import Exact, correctly_rounded
@@ -46,15 +46,15 @@ def flat_index(text: str, shape: Shape) -> int:
 
 def explain_element(judge: Judge, output: str, flat: int) -> Iterator[str]:
     graph, tensor, profile = judge.graph, judge.call.outputs[output], judge.rules.profile
-    block, within = graph.block_around(output, flat)
+    tile, within = graph.tile_around(output, flat)
 
     def bound(exact_steps: int) -> float:
         bounded = Bounded(profile)
-        ball = graph.evaluate(_ExactUntil(bounded, exact_steps), judge.inputs, block)[output]
+        ball = graph.evaluate(_ExactUntil(bounded, exact_steps), judge.inputs, tile)[output]
         return float(bounded.store(ball, tensor.dtype).bound[within])
 
     with np.errstate(all="ignore"):
-        exact = graph.evaluate(Exact(), judge.inputs, block)[output][within]
+        exact = graph.evaluate(Exact(), judge.inputs, tile)[output][within]
         bounds = [bound(steps) for steps in range(len(graph.steps) + 1)]
     nearest = np.dtype(tensor.dtype).type(float(correctly_rounded(exact, FORMATS[tensor.dtype])))
     symbols = {v: k for k, v in judge.call.attrs.items() if isinstance(v, float) and v % 0.5}

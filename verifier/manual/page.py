@@ -8,9 +8,9 @@ from itertools import groupby
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from opgauge.generated import patterns
-from opgauge.generated.recipe import Recipe
-from opgauge.judge import Judge, Rules
+from opgauge.cases import patterns
+from opgauge.cases.recipe import Recipe
+from opgauge.judge.judge import Judge, Rules
 from opgauge.planted.bugs import bugs_for
 from opgauge.reference.graph import Graph
 from opgauge.reference.printer import formula_lines, step_texts
@@ -23,7 +23,7 @@ from opgauge.spec.signature import Call, Signature
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__, ""),
     undefined=StrictUndefined,
-    trim_blocks=True,
+    trim_tiles=True,
     keep_trailing_newline=True,
 )
 _SPECIAL_ROWS = {

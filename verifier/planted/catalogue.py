@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TypeAlias
 
-from opgauge.generated.recipe import Recipe, reduction_attribute
+from opgauge.cases.recipe import Recipe, reduction_attribute
 from opgauge.planted.simulation import Simulation
 from opgauge.reference.graph import Graph
 from opgauge.spec.attributes import Choice

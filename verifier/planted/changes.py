@@ -9,8 +9,8 @@ import numpy as np
 from opgauge.planted.catalogue import Change
 from opgauge.planted.simulation import Simulation, Word
 from opgauge.reference.graph import Graph, Step
-from opgauge.spec.blocks import as_matrix
 from opgauge.spec.formats import Array, Shape
+from opgauge.spec.tiles import as_matrix
 
 
 def words(**implementations: Word) -> Change:

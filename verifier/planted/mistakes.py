@@ -10,8 +10,8 @@ from opgauge.planted.changes import attributes, output, words
 from opgauge.planted.simulation import Simulation, Word, f32, in_lanes, rounded
 from opgauge.reference.graph import Graph, Step
 from opgauge.spec.attributes import Choice, Float
-from opgauge.spec.blocks import as_matrix
 from opgauge.spec.formats import Array, Format, Shape
+from opgauge.spec.tiles import as_matrix
 
 
 def half(x: Array) -> Array:

@@ -1,13 +1,9 @@
 """Changing members of a JSON text, and no other byte of it."""
 
 import json
-import os
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from opgauge.spec.writing import layout
@@ -31,19 +27,6 @@ def edited(text: str, new: Any) -> str:
     start = _skip(text, 0)
     old, end = _DECODER.raw_decode(text, start)
     return text[:start] + _rewritten(text, _Item("", start, start, end, old), new) + text[end:]
-
-
-def replace_file(path: Path, contents: bytes) -> None:
-    """Whatever goes wrong, the file holds either its old contents or the new ones."""
-    path = path.resolve()
-    with tempfile.TemporaryDirectory(prefix=".regen-", dir=path.parent) as folder:
-        draft = Path(folder, "draft")
-        with draft.open("wb") as file:
-            file.write(contents)
-            file.flush()
-            os.fsync(file.fileno())
-        shutil.copymode(path, draft)
-        draft.replace(path)
 
 
 def _rewritten(text: str, item: _Item, new: Any) -> str:

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from opgauge.judge import Contradiction, Judge
+from opgauge.cases.case import Case, Declared
+from opgauge.cases.loading import cases_of, parse, read_json
+from opgauge.cases.selection import check_sizes
+from opgauge.judge.judge import Contradiction, Judge
 from opgauge.reference.bounded import Expected
 from opgauge.reference.exact import exact_outputs
 from opgauge.regen.editing import edited
 from opgauge.regen.values import covering_tolerances, pinned_values
-from opgauge.selection import check_sizes
-from opgauge.spec.case import Case, Declared
 from opgauge.spec.errors import located
 from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.generators import FillFloat32, Random
-from opgauge.spec.loading import cases_of, parse, read_json
 from opgauge.spec.signature import Signature
 from opgauge.spec.writing import spelt_values
 

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
+from opgauge.backends.parallel import in_parallel
 from opgauge.reference.bounded import Expected
 from opgauge.reference.exact import correctly_rounded
-from opgauge.spec.blocks import BLOCK_ELEMENTS, in_parallel
 from opgauge.spec.formats import Array, Format
+from opgauge.spec.tiles import TILE_ELEMENTS
 
 _RELATIVE: list[float] = [
     0,
@@ -29,7 +30,7 @@ def covering_tolerances(expected: Expected, dtype: Format) -> tuple[float, float
     value, bound = expected.value.ravel(), expected.bound.ravel()
 
     def measure(start: int) -> list[float]:
-        part = slice(start, start + BLOCK_ELEMENTS)
+        part = slice(start, start + TILE_ELEMENTS)
         finite = np.isfinite(value[part])
         true, radius = value[part][finite], bound[part][finite]
         if not np.all(np.abs(true) + radius < dtype.overflow):
@@ -38,7 +39,7 @@ def covering_tolerances(expected: Expected, dtype: Format) -> tuple[float, float
         size, needed = np.abs(want), radius + np.abs(want - true)
         return [size.sum(), *(np.max(needed - share * size, initial=0) for share in _RELATIVE)]
 
-    measured = np.array(in_parallel(measure, range(0, max(1, value.size), BLOCK_ELEMENTS)))
+    measured = np.array(in_parallel(measure, range(0, max(1, value.size), TILE_ELEMENTS)))
     if not np.isfinite(measured).all():
         return None
     mean_size = measured[:, 0].sum() / max(1, value.size)

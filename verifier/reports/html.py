@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from opgauge.bench.results import BenchReport
-from opgauge.picture import LEVELS
+from opgauge.judge.picture import LEVELS
 from opgauge.reports.text import explanation, printable
 from opgauge.results import Result, RunReport
 

@@ -1,0 +1,20 @@
+"""The `numpy` backend: every op in float32, written independently of the reference."""
+
+import numpy as np
+
+from opgauge.backends.interface import Backend, Device, Kernel
+from opgauge.backends.numpy import elementwise, reductions
+from opgauge.spec.errors import Unsupported
+from opgauge.spec.signature import Call
+
+
+class NumpyBackend(Backend):
+    device = Device(f"NumPy {np.__version__}")
+
+    def prepare(self, call: Call) -> Kernel:
+        kernel = (elementwise.KERNELS | reductions.KERNELS).get(call.op.name)
+        if kernel is None:
+            raise Unsupported(f"there is no NumPy kernel for {call.op.name}")
+        return lambda buffers: (
+            None if call.is_empty else kernel(call, buffers.inputs, buffers.outputs)
+        )

@@ -1,0 +1,29 @@
+"""Spreading NumPy work over the cores."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MAX_THREADS = 4  # NumPy holds the interpreter lock between calls, so more only queue up.
+
+
+def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Map `work` over `items`. Overflow and NaN are data here, so NumPy does not warn of them."""
+
+    def quietly(item: Item) -> Result:
+        with np.errstate(all="ignore"):
+            return work(item)
+
+    if len(items) < 2:
+        return [quietly(item) for item in items]
+    # Once glibc has freed something this large, it stops handing the memory of each tile's
+    # temporaries back to the system. Faulting those pages in again would double the time.
+    np.empty(30 << 20, np.uint8)
+    with ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1)) as pool:
+        return list(pool.map(quietly, items))

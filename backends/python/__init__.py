@@ -1,0 +1,1 @@
+"""Kernels that are Python functions, over NumPy, PyTorch, JAX or CuPy arrays."""

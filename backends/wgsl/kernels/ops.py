@@ -1,0 +1,123 @@
+"""Each op's template, and how its tensors lie over the space that the kernel walks."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from opgauge.backends.interface import Device
+from opgauge.backends.wgsl.kernels.families import elementwise, reduction, strides_of
+from opgauge.backends.wgsl.kernels.layout import broadcast_strides
+from opgauge.backends.wgsl.kernels.matmul import matmul
+from opgauge.backends.wgsl.plan import Plan
+from opgauge.spec.errors import Unsupported
+from opgauge.spec.signature import Call
+
+
+def _pointwise(template: str, call: Call, device: Device) -> Plan:
+    [output] = call.outputs.values()
+    return elementwise(template, call, device, output.shape, strides_of(call, len(output.shape)))
+
+
+def _bias_split_gelu(call: Call, device: Device) -> Plan:
+    shape, strides = call.outputs["Y"].shape, strides_of(call, 3)
+    return elementwise("bias_split_gelu.wgsl", call, device, shape, strides, half_width=shape[-1])
+
+
+def _rotary_embedding(call: Call, device: Device) -> Plan:
+    """Walks (batch, head or token, token or head, element). The shader finds each partner."""
+    x, pairs = call.inputs["X"].shape, call.inputs["cos_cache"].shape[-1]
+    heads = call.attrs["num_heads"]
+    shape = x if len(x) == 4 else (*x[:2], heads, x[2] // heads)
+    tokens = (shape[0], 1, shape[2], 1) if len(x) == 4 else (*shape[:2], 1, 1)
+    strides = strides_of(
+        call, 4, X=shape, Y=shape, cos_cache=tokens, sin_cache=tokens, position_ids=tokens
+    )
+    return elementwise(
+        "rotary_embedding.wgsl", call, device, shape, strides, math.gcd(pairs, shape[-1]),
+        pairs=pairs, head_size=shape[-1],
+    )  # fmt: skip
+
+
+def _over_axes(template: str, statistic: str, call: Call, device: Device, **context: Any) -> Plan:
+    """For ops whose tensors all broadcast to the first. Without an attribute, the last axis."""
+    shape = next(iter(call.inputs.values())).shape
+    axes = call.axes if {"axis", "axes"} & call.attrs.keys() else (len(shape) - 1,)
+    strides = strides_of(call, len(shape))
+    return reduction(template, statistic, call, device, shape, axes, strides, **context)
+
+
+def _gated_rms_norm(call: Call, device: Device) -> Plan:
+    width = call.inputs["scale"].size
+    rows = (call.inputs["X"].size // width, width)
+    strides = strides_of(call, 2, X=rows, gate=rows, Y=rows, scale=(width,))
+    return reduction("gated_rms_norm.wgsl", "mean_square", call, device, rows, [1], strides)
+
+
+def _group_normalization(call: Call, device: Device) -> Plan:
+    (x, scale, bias), [y] = call.inputs, call.outputs
+    batch, channels, *places = call.inputs[x].shape
+    groups = call.attrs.get("num_groups", channels)
+    shape = (batch, groups, channels // groups, math.prod(places))
+    strides = strides_of(
+        call, 4, **dict.fromkeys((x, y), shape), **dict.fromkeys((scale, bias), (*shape[1:3], 1))
+    )
+    staged = "num_groups" in call.attrs
+    return reduction("affine.wgsl", "variance", call, device, shape, [2, 3], strides, staged=staged)
+
+
+def _reduce(call: Call, device: Device, average: bool) -> Plan:
+    shape = call.inputs["data"].shape
+    kept = tuple(1 if axis in call.axes else extent for axis, extent in enumerate(shape))
+    strides = strides_of(call, len(shape), reduced=kept)
+    return reduction("reduce.wgsl", "sum", call, device, shape, call.axes, strides, average=average)
+
+
+def _zeros(call: Call, device: Device) -> Plan:
+    """A sum of no terms."""
+    [(name, output)] = call.outputs.items()
+    strides = dict.fromkeys(call.inputs, (0,)) | {name: broadcast_strides((output.size,), 1)}
+    return elementwise("zeros.wgsl", call, device, (output.size,), strides)
+
+
+_PLANS: dict[str, Callable[[Call, Device], Plan]] = {
+    "GatedAdd": partial(_pointwise, "gated_add.wgsl"),
+    "BiasAdd": partial(_pointwise, "bias_add.wgsl"),
+    "SwiGLU": partial(_pointwise, "swiglu.wgsl"),
+    **dict.fromkeys(
+        ("Gelu", "BiasGelu", "FastGelu", "QuickGelu", "Sigmoid", "Tanh"),
+        partial(_pointwise, "activation.wgsl"),
+    ),
+    "BiasSplitGelu": _bias_split_gelu,
+    "RotaryEmbedding": _rotary_embedding,
+    "GatedRMSNorm": _gated_rms_norm,
+    "MeanVarianceNormalization": partial(
+        _over_axes, "mean_variance_normalization.wgsl", "variance", epsilon_power=1
+    ),
+    "LayerNormalization": partial(_over_axes, "affine.wgsl", "variance", staged=True),
+    "RMSNormalization": partial(_over_axes, "affine.wgsl", "mean_square", staged=True),
+    "SimplifiedLayerNormalization": partial(_over_axes, "affine.wgsl", "mean_square", staged=False),
+    "SkipLayerNormalization": partial(_over_axes, "skip.wgsl", "variance", staged=False),
+    "SkipSimplifiedLayerNormalization": partial(
+        _over_axes, "skip.wgsl", "mean_square", staged=False
+    ),
+    "GroupNormalization": _group_normalization,
+    "InstanceNormalization": _group_normalization,
+    "Softmax": partial(_over_axes, "softmax.wgsl", "exponentials", log=False),
+    "LogSoftmax": partial(_over_axes, "softmax.wgsl", "exponentials", log=True),
+    "ReduceSum": partial(_reduce, average=False),
+    "ReduceMean": partial(_reduce, average=True),
+    "MatMul": matmul,
+}
+
+
+def bundled_plan(call: Call, device: Device) -> Plan:
+    if call.op.name not in _PLANS:
+        raise Unsupported(f"there is no bundled WGSL kernel for {call.op.name}")
+    if any(tensor.dtype == "bfloat16" for tensor in call.tensors.values()):
+        raise Unsupported("WGSL has no bfloat16")
+    if call.is_empty:
+        return Plan(())
+    if len(call.outputs) == 1 and not next(iter(call.inputs.values())).size:
+        return _zeros(call, device)
+    return _PLANS[call.op.name](call, device)

@@ -1,0 +1,177 @@
+"""Turning a launch file, a call and a device into a plan."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from opgauge.backends.interface import Device
+from opgauge.backends.wgsl.launch.model import LaunchFile, PassSpec
+from opgauge.backends.wgsl.launch.preprocess import preprocess
+from opgauge.backends.wgsl.launch.reflection import Module, Variable, is_local, measures, mentions
+from opgauge.backends.wgsl.launch.scope import Scope, UniformName
+from opgauge.backends.wgsl.launch.uniforms import pack
+from opgauge.backends.wgsl.plan import Grid, Pass, Plan, Storage, Uniform
+from opgauge.spec.errors import InvalidInput, Unsupported, located, unknown
+from opgauge.spec.expressions import BufferName, evaluate
+from opgauge.spec.signature import Call
+
+_reflect = cache(Module)
+_UNUSED = BufferName("placeholder", present=False)
+
+
+@dataclass(frozen=True)
+class Launch:
+    path: Path
+    file: LaunchFile
+
+    def plan(self, call: Call, device: Device) -> Plan:
+        file = self.file
+        if file.dtypes is not None and call.dtype not in file.dtypes:
+            raise Unsupported(f"the kernel takes {', '.join(file.dtypes)}, not {call.dtype}")
+        if call.is_empty:
+            return Plan(())
+        with located(str(self.path)):
+            return _Planner(self.path.parent, file, call, device).plan()
+
+
+@dataclass
+class _Planner:
+    folder: Path
+    file: LaunchFile
+    call: Call
+    device: Device
+    scratch: dict[str, int] = field(default_factory=dict)
+    zeroed: set[str] = field(default_factory=set)
+
+    def plan(self) -> Plan:
+        self.scope = Scope(self.file, self.call, self.device)
+        if not self._evaluate("when", self.file.when or True):
+            raise Unsupported(f"the launch file's condition is false: {self.file.when}")
+        self.aliased = self._aliases()
+        self.zeroed |= {self.scope.buffer(name).name for name in self.file.zeroed}
+        passes = []
+        for number, spec in enumerate(self.file.passes):
+            with located(f"pass[{number}]"):
+                if self._evaluate("when", spec.when or True):
+                    passes.append(self._pass(spec))
+        if not passes:
+            raise Unsupported("no pass of the launch file applies")
+        in_place = {input: output for output, input in self.aliased.items()}
+        tunables = frozenset(self.file.tunables)
+        return Plan(tuple(passes), self.scratch, tunables, in_place, frozenset(self.zeroed))
+
+    def _evaluate(self, key: str, expression: Any) -> Any:
+        with located(key):
+            return evaluate(expression, self.scope)
+
+    def _aliases(self) -> dict[str, str]:
+        aliased = {}
+        for pair in self.file.in_place.items():
+            output, input = (self.scope.buffer(name).name for name in pair)
+            if output in self.call.outputs:
+                if self.call.tensor_bytes[output] != self.call.tensor_bytes.get(input):
+                    raise Unsupported(
+                        f"{output} cannot be written over {input}: their sizes differ"
+                    )
+                aliased[output] = input
+        return aliased
+
+    def _pass(self, spec: PassSpec) -> Pass:
+        defines = self._evaluate("defines", self.file.defines | spec.defines)
+        include = tuple(self.folder / each for each in self.file.include)
+        source = preprocess(self.folder / spec.shader, defines, include)
+        module = _reflect(source.text)
+        entry = module.entry(spec.entry)
+        constants = {}
+        for name, value in self._evaluate("constants", spec.constants).items():
+            if name not in module.overrides and name not in module.overrides.values():
+                raise InvalidInput(f"constants: {unknown('override', name, module.overrides)}")
+            if not isinstance(value, int | float):
+                raise InvalidInput(f"constants.{name}: expected a number, got {value!r}")
+            constants[module.overrides.get(name, name)] = float(value)
+        with located("bindings"):
+            bindings = self._bindings(spec.bindings, module, module.reachable_code(entry))
+        return Pass(source.text, bindings, self._grid(spec), entry, constants, source.origins)
+
+    def _grid(self, spec: PassSpec) -> Grid:
+        given = self._evaluate("dispatch", spec.dispatch)
+        counts = list(given) if isinstance(given, list | tuple) else [given]
+        if len(counts) == 1 and isinstance(counts[0], list):
+            [counts] = counts
+        whole = all(isinstance(n, int | float) and n >= 0 and n % 1 == 0 for n in counts)
+        if not whole or not 1 <= len(counts) <= 3:
+            raise InvalidInput(f"dispatch: expected one to three whole numbers, got {given!r}")
+        if max(counts) > (limit := self.device.limits["maxComputeWorkgroupsPerDimension"]):
+            raise InvalidInput(
+                f"dispatch: {counts} is past the limit of {limit:,} workgroups in a dimension; "
+                "fold the grid with fold(), or leave such cases out with `when`"
+            )
+        x, y, z = [*map(int, counts), 1, 1][:3]
+        return x, y, z
+
+    def _bindings(
+        self, given: list[Any], module: Module, code: str
+    ) -> dict[int, Storage | Uniform]:
+        used = [variable for variable in module.variables if mentions(code, variable)]
+        for other in (each for each in used if each.group and not is_local(code, each.name)):
+            raise InvalidInput(f"{other.name} is in group {other.group}; only group 0 can be bound")
+        used = [variable for variable in used if not variable.group]
+        targets = [self.scope.buffer(each) if isinstance(each, str) else each for each in given]
+        by_number = _number(targets, module.variables, used)
+        bindings: dict[int, Storage | Uniform] = {}
+        for variable in used:
+            with located(f"@binding({variable.binding}) {variable.name}"):
+                target = by_number[variable.binding] or _UNUSED
+                if isinstance(target, BufferName) and variable.kind != "uniform":
+                    buffer, writable = self._buffer(target), variable.kind == "storage"
+                    bindings[variable.binding] = Storage(buffer, writable, measures(code, variable))
+                else:
+                    bindings[variable.binding] = self._uniform(target, variable, module)
+        _check_aliasing([each for each in bindings.values() if isinstance(each, Storage)])
+        return bindings
+
+    def _uniform(self, target: Any, variable: Variable, module: Module) -> Uniform:
+        if isinstance(target, UniformName):
+            table = self._evaluate(f"uniforms.{target.name}", self.file.uniforms[target.name])
+        elif isinstance(target, dict):
+            table = evaluate(target, self.scope)
+        else:
+            wanted = "a table" if variable.kind == "uniform" else "a tensor or scratch buffer"
+            raise InvalidInput(f"expected {wanted}, got {getattr(target, 'name', target)!r}")
+        return Uniform(pack(table, variable.type, module, isinstance(target, dict)), variable.kind)
+
+    def _buffer(self, target: BufferName) -> str:
+        name = target.name
+        if name in self.file.scratch:
+            size = self._evaluate(f"scratch.{name}", self.file.scratch[name])
+            if not isinstance(size, int) or size < 0:
+                raise InvalidInput(f"scratch.{name}: expected a size in bytes, got {size!r}")
+            self.scratch[name] = size
+        elif not target.present:
+            # Hosts bind a dummy for an absent tensor. This one has room for any of them.
+            self.scratch[name] = 4 * max(tensor.size for tensor in self.call.tensors.values())
+            self.zeroed.add(name)
+        return self.aliased.get(name, name)
+
+
+def _number(targets: list[Any], declared: list[Variable], used: list[Variable]) -> dict[int, Any]:
+    """Match a pass's list with binding numbers, which may have gaps or depend on `#if`."""
+    present = [each for each in targets if getattr(each, "present", True)]
+    for variables, listed in ((declared, targets), (declared, present)):
+        numbers = sorted({variable.binding for variable in variables if not variable.group})
+        if len(numbers) == len(listed):
+            return dict(zip(numbers, listed, strict=True))
+    numbers = sorted({variable.binding for variable in used})
+    if len(numbers) == len(targets):
+        return dict(zip(numbers, targets, strict=True))
+    if all(number < len(targets) for number in numbers):
+        return dict(enumerate(targets))
+    names = ", ".join(f"{variable.binding}: {variable.name}" for variable in declared)
+    raise InvalidInput(f"{len(targets)} are listed, but the shader declares {names}")
+
+
+def _check_aliasing(bindings: list[Storage]) -> None:
+    for binding in bindings:
+        if binding.writable and sum(other.buffer == binding.buffer for other in bindings) > 1:
+            raise InvalidInput(f"WebGPU forbids binding {binding.buffer} twice if it is written")

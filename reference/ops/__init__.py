@@ -1,0 +1,1 @@
+"""The bundled ops, and the registry that holds them beside users' own."""

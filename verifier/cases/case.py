@@ -1,0 +1,181 @@
+"""A case that is ready to run, and how one is made from its entry in a fixture file."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from opgauge.backends.parallel import in_parallel
+from opgauge.spec.errors import InvalidInput, Unsupported, located, unknown
+from opgauge.spec.fixture import CaseSpec, InputSpec, OutputSpec, Requires
+from opgauge.spec.formats import BFLOAT16, FORMATS, Array
+from opgauge.spec.generators import (
+    KINDS,
+    STRETCH,
+    Cycle,
+    Generator,
+    Listed,
+    Random,
+    Reference,
+    Source,
+    UnknownGenerator,
+)
+from opgauge.spec.signature import Call, Signature, TensorType
+
+Arrays: TypeAlias = Mapping[str, list[float]]
+
+_REFERENCE_PREFIX = "#/fixtureArrays/"
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What a fixture says of one output."""
+
+    tolerance: float | None = None
+    rel_tolerance: float | None = None
+    allow_nan: bool = False
+    pinned: Source | None = None
+    regenerated: bool = False
+    """The tolerance is regen's summary of the default bound, and no independent demand."""
+
+    @property
+    def has_tolerance(self) -> bool:
+        return self.tolerance is not None or self.rel_tolerance is not None
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    call: Call
+    sources: dict[str, Source]
+    declared: dict[str, Declared] = field(default_factory=dict)
+    requires: Requires = field(default_factory=Requires)
+    skip_gpu: str | None = None
+    path: Path | None = None
+    suite: str = "fixtures"
+    spec: CaseSpec | None = None
+    """Its entry in a file, which says how to benchmark it."""
+
+    @property
+    def op_id(self) -> str:
+        return self.call.op.id
+
+    def make_inputs(self) -> dict[str, Array]:
+        inputs = {name: np.empty(each.shape, each.dtype) for name, each in self.call.inputs.items()}
+        self.fill_inputs(inputs)
+        return inputs
+
+    def fill_inputs(self, inputs: Mapping[str, Array]) -> None:
+        for name, source in self.sources.items():
+            fill(inputs[name], source)
+
+
+@dataclass(frozen=True)
+class UnsupportedCase:
+    """A well-formed case that uses an op, dtype, generator or attribute which is not defined."""
+
+    name: str
+    op_id: str
+    reason: str
+    path: Path | None = None
+
+
+def fill(tensor: Array, source: Source) -> None:
+    flat = tensor.reshape(-1)
+
+    def fill_stretch(start: int) -> None:
+        stop = min(start + STRETCH, flat.size)
+        values = source.stretch(start, stop, flat.size)
+        flat[start:stop] = BFLOAT16.cast(values) if flat.dtype == BFLOAT16.name else values
+
+    in_parallel(fill_stretch, range(0, flat.size, STRETCH))
+
+
+def resolve(spec: CaseSpec, op: Signature, arrays: Arrays, path: Path | None = None) -> Case:
+    """Check `spec` against the op. Nothing of the tensors' size is allocated."""
+    types = {name: TensorType(each.dtype, tuple(each.shape)) for name, each in spec.inputs.items()}
+    with located("outputs"):
+        spelt_outputs = op.name_outputs({name: name for name in spec.outputs})
+    call = op.bind(types, spec.attrs, spelt_outputs)
+
+    sources = {}
+    for name, spelt in op.name_inputs({name: name for name in spec.inputs}).items():
+        with located(f"inputs.{spelt}"):
+            sources[name] = _input_source(name, spec.inputs[spelt], call.inputs[name], arrays)
+
+    declared = {}
+    for name, inferred in call.outputs.items():
+        spelt = spelt_outputs.get(name, name)
+        with located(f"outputs.{spelt}"):
+            declared[name] = _declared(
+                spec.outputs.get(spelt, OutputSpec()), spec, inferred, arrays
+            )
+
+    skip_gpu = spec.skip_gpu.reason if spec.skip_gpu else None
+    call = replace(call, tunables=spec.tunables, label=spec.name)
+    return Case(spec.name, call, sources, declared, spec.requires, skip_gpu, path, spec=spec)
+
+
+def _input_source(name: str, spec: InputSpec, tensor: TensorType, arrays: Arrays) -> Source:
+    if spec.data is not None:
+        for key in ("dist", "seed", "scale", "offset", "min", "max"):
+            if getattr(spec, key) is not None:
+                raise InvalidInput(f"{key} describes random values, so it cannot go with data")
+        return _source(spec.data, tensor.size, arrays)
+
+    if tensor.dtype not in FORMATS:
+        raise Unsupported(f"{name} is {tensor.dtype}, and has no data")
+    # Without a seed, two inputs of one shape must still differ.
+    seed = zlib.crc32(name.encode()) if spec.seed is None else spec.seed
+    scale, offset = 1.0 if spec.scale is None else spec.scale, spec.offset or 0.0
+    if spec.dist not in (None, "normal", "uniform"):
+        raise Unsupported(unknown("dist", str(spec.dist), ("normal", "uniform")))
+    if spec.min is None and spec.max is None:
+        return Random("uniform" if spec.dist == "uniform" else "normal", seed, scale, offset)
+    if spec.dist != "uniform" or spec.min is None or spec.max is None or spec.min > spec.max:
+        raise InvalidInput('min and max go together, in that order, with "dist": "uniform"')
+    if spec.scale is not None or spec.offset is not None:
+        raise InvalidInput("give either min and max, or scale and offset")
+    return Random("uniform", seed, (spec.max - spec.min) / 2, (spec.max + spec.min) / 2)
+
+
+def _declared(spec: OutputSpec, case: CaseSpec, inferred: TensorType, arrays: Arrays) -> Declared:
+    if spec.shape is not None and tuple(spec.shape) != inferred.shape:
+        raise InvalidInput(f"shape: the op gives {list(inferred.shape)}, not {spec.shape}")
+    if spec.dtype not in (None, inferred.dtype):
+        raise InvalidInput(f"dtype: the op gives {inferred.dtype}, not {spec.dtype}")
+    return Declared(
+        case.tolerance if spec.tolerance is None else spec.tolerance,
+        case.rel_tolerance if spec.rel_tolerance is None else spec.rel_tolerance,
+        bool(case.allow_nan if spec.allow_nan is None else spec.allow_nan),
+        None if spec.data is None else _source(spec.data, inferred.size, arrays),
+        "tolerance" in spec.regenerated,
+    )
+
+
+def _source(data: Generator, count: int, arrays: Arrays) -> Source:
+    if isinstance(data, UnknownGenerator):
+        raise Unsupported(unknown("generator", data.kind, KINDS))
+    if data.model_extra:
+        raise Unsupported(f"{data.kind} with {', '.join(data.model_extra)} is not supported")
+    if not isinstance(data, Listed):
+        return data
+    with located("data.values"):
+        values = _follow(data.values, arrays) if isinstance(data.values, Reference) else data.values
+        if data.kind == "values" and len(values) != count:
+            raise InvalidInput(f"the shape holds {count} values, but there are {len(values)}")
+        if count and not values:
+            raise InvalidInput("a cycle needs at least one value")
+    return Cycle(np.array(values, np.float64))
+
+
+def _follow(reference: Reference, arrays: Arrays) -> list[float]:
+    if not reference.ref.startswith(_REFERENCE_PREFIX):
+        raise InvalidInput(f"$ref {reference.ref!r} must start with {_REFERENCE_PREFIX}")
+    name = reference.ref.removeprefix(_REFERENCE_PREFIX)
+    if name not in arrays:
+        raise InvalidInput(f"$ref: {unknown('array', name, arrays)}")
+    return arrays[name]

@@ -1,0 +1,1 @@
+"""Comparing outputs with the reference, and explaining a mismatch. Nothing here runs a kernel."""

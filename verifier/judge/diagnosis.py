@@ -1,0 +1,101 @@
+"""Saying where a failing output is wrong, and which known bug it looks like."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from opgauge.judge.judge import Judge
+from opgauge.judge.picture import picture
+from opgauge.planted.bugs import bugs_for
+from opgauge.reference.bounded import Expected
+from opgauge.results import OutputResult
+from opgauge.spec.formats import Array
+from opgauge.spec.tiles import as_matrix
+
+_LARGEST_SIMULATED = 1 << 21
+_FEWEST = 3
+"""Fewer mismatches than this fit too many explanations."""
+
+
+def diagnosed(judge: Judge, outputs: Mapping[str, Array]) -> list[OutputResult]:
+    """Judge the outputs, and explain those that are outside the derived bound."""
+    results = judge.judge(outputs)
+    for result in filter(lambda each: each.failed, results):
+        got = outputs[result.name]
+        excess = judge.excess(result.name, got)
+        result.picture = picture(excess)
+        if result.mismatches >= _FEWEST and not result.stricter_than_op:
+            wrong = excess > 1
+            with np.errstate(all="ignore"):
+                found = [_where(wrong), _what(got[wrong])] if wrong.any() else []
+                found.append(_which_bug(judge, result.name, got, wrong))
+            result.diagnosis = [line for line in found if line]
+    return results
+
+
+def _where(wrong: Array) -> str | None:
+    matrix = as_matrix(wrong)
+    rows, columns = (np.flatnonzero(matrix.any(axis)) for axis in (1, 0))
+    if matrix.mean() > 0.75 and len(rows) == len(matrix):
+        return "the errors are everywhere"
+    places = [_span(rows, len(matrix), "row"), _span(columns, matrix.shape[1], "column")]
+    # An outline says little unless the errors fill it.
+    if matrix[np.ix_(rows, columns)].mean() < 0.5 or not any(places):
+        return None
+    return f"the errors are in {' and '.join(filter(None, places))}"
+
+
+def _span(indices: Array, extent: int, noun: str) -> str | None:
+    first, last, count = int(indices[0]), int(indices[-1]), len(indices)
+    if count > 0.9 * extent or count < 0.9 * (last - first + 1):
+        return None
+    if first == last:
+        return f"the last {noun}" if last == extent - 1 else f"{noun} {first:,}"
+    if last == extent - 1:
+        from_limit = (noun == "row" and first >= 65535) or count > 64 or count > first
+        return f"{noun}s from {first:,}" if from_limit else f"the last {extent - first} {noun}s"
+    return f"{noun}s {first:,} to {last:,}"
+
+
+def _what(values: Array) -> str | None:
+    if not values.any():
+        return "every wrong element is zero, as if it was never written"
+    if np.isnan(values).all():
+        return "every wrong element is NaN"
+    return "every wrong element is infinite" if np.isinf(values).all() else None
+
+
+def _which_bug(judge: Judge, name: str, got: Array, wrong: Array) -> str | None:
+    if got.size > _LARGEST_SIMULATED or (wrong.all() and len(np.unique(got)) < _FEWEST):
+        return None
+    expected = judge.expected()[name]
+    distances = {
+        bug: _distance(got, bug.run(judge.call, judge.inputs)[name], expected)
+        for bug in bugs_for(judge.call.op)
+    }
+    best = min(distances.values())
+    close = [bug for bug, distance in distances.items() if distance <= 2 * best + 1e-3]
+    if best > 0.15 or len(close) > 2:
+        return None
+    for bug in close:
+        if bug.instead:  # The others are variants of this one that these inputs do not tell apart.
+            return f"matches {bug.name}; this op {bug.instead}"
+    return f"matches {' or '.join(bug.name for bug in close)}"
+
+
+def _distance(got: Array, simulated: Array, expected: Expected) -> float:
+    """The share of the output's error that the simulated bug leaves unexplained."""
+    decided = np.isfinite(expected.bound) & np.isfinite(expected.value)
+    finite = decided & np.isfinite(got)
+    if not np.array_equal(finite, decided & np.isfinite(simulated)):
+        return np.inf
+    got, simulated = got[finite].astype(np.float64), simulated[finite]
+    bound = expected.bound[finite] + 1e-45  # An exact float16 result may have a bound of 0.
+    error = np.abs(got - expected.value[finite]) / bound
+    residual = np.abs(got - simulated) / bound
+    if np.any(residual > 2 + 0.05 * error):
+        return np.inf
+    if np.any(decided & ~finite) and not np.any(error > 1):
+        return 0
+    telling = error > 1 if np.any(error > 1) else error >= 0
+    return float(np.mean(residual[telling]) / np.mean(error[telling])) if telling.any() else np.inf

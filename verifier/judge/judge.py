@@ -1,0 +1,228 @@
+"""Judging a kernel's outputs against the reference, tile by tile."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Literal
+
+import numpy as np
+
+from opgauge.backends.parallel import in_parallel
+from opgauge.cases.case import Declared, fill
+from opgauge.judge.compare import Comparison, against_bound, against_tolerance
+from opgauge.judge.tile_reference import TileReference
+from opgauge.reference.bounded import Expected
+from opgauge.reference.graph import Graph
+from opgauge.reference.profiles import PORTABLE, Profile
+from opgauge.results import Element, OutputResult, Test
+from opgauge.spec.formats import FORMATS, Array
+from opgauge.spec.signature import Call
+from opgauge.spec.tiles import Tile, widen
+
+
+class Contradiction(Exception):
+    """A fixture pins values that no correct kernel can give."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    profile: Profile = PORTABLE
+    tolerance: Literal["both", "derived", "declared"] = "both"
+
+    @property
+    def is_wider_than_default(self) -> bool:
+        return self.profile.any_order or self.profile.working is not PORTABLE.working
+
+
+@dataclass
+class Judge:
+    """Knows what one call on one set of inputs should give."""
+
+    call: Call
+    inputs: Mapping[str, Array]
+    declared: Mapping[str, Declared] = field(default_factory=dict)
+    rules: Rules = field(default_factory=Rules)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph.of(self.call)
+
+    def reference(self, tile: Tile, thorough: bool = False) -> TileReference:
+        return TileReference(self.call, self.graph, self.inputs, tile, self.rules.profile, thorough)
+
+    def expected(self) -> dict[str, Expected]:
+        """Every element's value and bound, as whole arrays."""
+        whole = {
+            name: Expected(np.empty(tensor.shape), np.empty(tensor.shape))
+            for name, tensor in self.call.outputs.items()
+        }
+
+        def fill_tile(tile: Tile) -> None:
+            reference = self.reference(tile)
+            for name, expected in reference.full.items():
+                reference.part(name, whole[name].value)[...] = expected.value
+                reference.part(name, whole[name].bound)[...] = expected.bound
+
+        in_parallel(fill_tile, self._tiles)
+        return whole
+
+    def judge(self, outputs: Mapping[str, Array]) -> list[OutputResult]:
+        """One result for each output given, whose shape and dtype must be right."""
+        self.check_pinned()
+        parts = in_parallel(partial(self._judge_tile, outputs, False), self._tiles)
+        if len(parts) > 1 and any(each.undecided for part in parts for each in part.values()):
+            # Otherwise tiles that pass the quick bound could vouch for like tiles that are
+            # wrong, and that the full bound leaves undecided.
+            parts = in_parallel(partial(self._judge_tile, outputs, True), self._tiles)
+        return [
+            _merged(name, array.size, [part[name] for part in parts])
+            for name, array in outputs.items()
+        ]
+
+    def excess(self, name: str, output: Array) -> Array:
+        """Each element's error over what it is allowed, by the stricter test. NaN if undecided."""
+        whole = np.full(output.shape, np.nan, np.float32)
+
+        def fill_tile(tile: Tile) -> None:
+            reference = self.reference(tile)
+            part = reference.part(name, whole)
+            for test in self._compare(reference, name, output)[1].values():
+                np.fmax(part, test.excess, out=part)
+
+        in_parallel(fill_tile, self._tiles)
+        return whole
+
+    def check_pinned(self) -> list[str]:
+        """Notes on pinned values that miss the reference narrowly. Raises `Contradiction`."""
+        return [
+            f"{np.count_nonzero(disputed)} pinned value(s) of {name}, from index "
+            f"{np.argwhere(disputed)[0].tolist()}, miss the reference by more than their own "
+            "tolerance but are inside the derived bound, so matching either passes"
+            for name, disputed in self._disputed.items()
+            if disputed.any()
+        ]
+
+    @cached_property
+    def _tiles(self) -> list[Tile]:
+        return [] if self.call.is_empty else self.graph.tiles()
+
+    @cached_property
+    def _pinned(self) -> dict[str, Array]:
+        pinned = {}
+        for name, declared in self.declared.items():
+            if declared.pinned is not None:
+                pinned[name] = np.empty(self.call.outputs[name].shape)
+                fill(pinned[name], declared.pinned)
+        return pinned
+
+    @cached_property
+    def _disputed(self) -> dict[str, Array]:
+        disputed = {name: np.zeros(pinned.shape, bool) for name, pinned in self._pinned.items()}
+
+        def check(tile: Tile) -> None:
+            reference = replace(self.reference(tile), profile=PORTABLE)
+            for name, whole in self._pinned.items():
+                pinned = FORMATS[self.call.outputs[name].dtype].round(reference.part(name, whole))
+                own = against_tolerance(pinned, reference.rounded(name), self.declared[name], True)
+                derived = reference.against_bound(name, pinned)
+                if (wrong := ~(own.excess <= 1) & (derived.excess > 1)).any():
+                    at = _element(reference, name, pinned, derived, "derived", int(wrong.argmax()))
+                    raise Contradiction(
+                        f"the fixture contradicts the spec: {name}{at.index} is pinned at "
+                        f"{at.got:.9g}, but the reference is {at.wanted:.9g} +/- {at.allowed:.2g}"
+                    )
+                reference.part(name, disputed[name])[...] = own.excess > 1
+
+        in_parallel(check, self._tiles if self._pinned else [])
+        return disputed
+
+    def _wants(self, reference: TileReference, name: str) -> Iterator[Array]:
+        if name not in self._pinned:
+            yield from reference.rounded(name)
+            return
+        pinned = reference.part(name, self._pinned[name])
+        yield FORMATS[self.call.outputs[name].dtype].round(pinned)
+        yield pinned
+        for value in reference.rounded(name):
+            yield np.where(reference.part(name, self._disputed[name]), value, pinned)
+
+    def _judge_tile(
+        self, outputs: Mapping[str, Array], thorough: bool, tile: Tile
+    ) -> dict[str, OutputResult]:
+        reference = self.reference(tile, thorough=thorough)
+        return {
+            name: self._summarize(reference, name, *self._compare(reference, name, output))
+            for name, output in outputs.items()
+        }
+
+    def _compare(
+        self, reference: TileReference, name: str, output: Array
+    ) -> tuple[Array, dict[Test, Comparison]]:
+        got = widen(reference.part(name, output), np.float64)
+        declared = self.declared.get(name, Declared())
+        if declared.regenerated and self.rules.is_wider_than_default:
+            declared = replace(declared, tolerance=None, rel_tolerance=None)
+        nan_binds = declared.allow_nan or name in self._pinned
+        tests: dict[Test, Comparison] = {}
+        if self.rules.tolerance != "declared":
+            tests["derived"] = reference.against_bound(name, got)
+        if self.rules.tolerance != "derived" and (declared.has_tolerance or nan_binds):
+            wants = self._wants(reference, name)
+            tests["declared"] = against_tolerance(got, wants, declared, nan_binds)
+        return got, tests
+
+    def _summarize(
+        self, reference: TileReference, name: str, got: Array, tests: dict[Test, Comparison]
+    ) -> OutputResult:
+        result = OutputResult(name=name, elements=got.size)
+        if not any(test.all_decided for test in tests.values()):
+            undecided = [np.ones(got.shape, bool), *(np.isnan(t.excess) for t in tests.values())]
+            result.undecided = int(np.all(undecided, 0).sum())
+        result.failed = [kind for kind, test in tests.items() if test.fails]
+        if not result.failed:
+            if "derived" in tests and (bias := reference.bias(name, got, tests["derived"])):
+                result.failed, result.mismatches = ["bias"], bias.elements
+                result.bias = (
+                    f"they imply a {bias.statistic} that is off by {bias.error:+.2g}, "
+                    f"and rounding explains +/-{bias.allowed:.2g}"
+                )
+            return result
+        wrong = np.any([test.excess > 1 for test in tests.values()], 0)
+        result.mismatches = int(wrong.sum())
+        test = tests[kind := result.failed[0]]
+        result.worst = _element(reference, name, got, test, kind, int(np.nanargmax(test.excess)))
+        dtype = FORMATS[self.call.outputs[name].dtype]
+        result.worst_case_rejects = against_bound(got, reference.worst_case[name], dtype).fails
+        if kind == "declared":
+            inside = reference.against_bound(name, got).excess <= 1
+            result.stricter_than_op = bool(np.all(inside | ~wrong))
+        return result
+
+
+def _element(
+    reference: TileReference, name: str, got: Array, test: Comparison, kind: Test, local: int
+) -> Element:
+    got_value, wanted, allowed, excess = (
+        float(np.broadcast_to(each, got.shape).flat[local])
+        for each in (got, test.wanted, test.allowed, test.excess)
+    )
+    index = reference.index(name, local)
+    return Element(
+        index=index, got=got_value, wanted=wanted, allowed=allowed, excess=excess, test=kind
+    )
+
+
+def _merged(name: str, elements: int, parts: list[OutputResult]) -> OutputResult:
+    failing = [part for part in parts if part.failed]
+    worst = (part.worst for part in failing if part.worst)
+    return OutputResult(
+        name=name,
+        elements=elements,
+        undecided=sum(part.undecided for part in parts),
+        mismatches=sum(part.mismatches for part in parts),
+        failed=sorted({kind for part in failing for kind in part.failed}, reverse=True),
+        worst=max(worst, key=lambda at: (at.test == "derived", at.excess), default=None),
+        worst_case_rejects=any(part.worst_case_rejects for part in failing),
+        bias=next((part.bias for part in failing if part.bias), None),
+        stricter_than_op=bool(failing) and all(part.stricter_than_op for part in failing),
+    )

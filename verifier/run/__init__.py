@@ -1,0 +1,1 @@
+"""Running cases on backends, each of which lives in a worker process."""

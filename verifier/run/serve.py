@@ -1,0 +1,133 @@
+"""The worker process's side: hosts one backend and answers the runner's requests."""
+
+import faulthandler
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import traceback
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+
+from xxhash import xxh3_64_intdigest
+
+from opgauge.backends.interface import (
+    Backend,
+    BackendSpec,
+    Buffers,
+    CompileError,
+    Device,
+    Fault,
+    Kernel,
+    Report,
+    Tensors,
+)
+from opgauge.backends.poison import halfwords
+from opgauge.backends.timing import Timing
+from opgauge.run.arena import Arena
+from opgauge.spec.errors import InvalidInput, Unavailable, Unsupported
+from opgauge.spec.signature import Call
+
+_EXPECTED = (Unsupported, Unavailable, InvalidInput, CompileError, Fault)
+# Slips in Python code leave a process usable. Others, like a CUDA error, may outlast the case.
+_HARMLESS = (ValueError, TypeError, AssertionError, LookupError, NameError, AttributeError)
+
+
+class KernelError(Exception):
+    """A kernel raised, crashed or hung."""
+
+    def __init__(self, message: str, spoils_worker: bool = True) -> None:
+        super().__init__(message)
+        self.spoils_worker = spoils_worker
+
+
+@dataclass(frozen=True)
+class Ran:
+    report: Report
+    digests: dict[str, int]
+    """Of the outputs, to tell whether two runs agree."""
+
+
+class Host:
+    """Each method is one request."""
+
+    backend: Backend
+    kernel: Kernel
+
+    def start(self, spec: BackendSpec) -> Device:
+        self.backend = spec.start()
+        return self.backend.device
+
+    def prepare(self, call: Call) -> None:
+        self.kernel = self.backend.prepare(call)
+
+    def run(self, arena: Arena, poison: int) -> Ran:
+        inputs, outputs = arena.map()
+        for output in outputs.values():
+            halfwords(output)[:] = poison
+        before = _digests(inputs)
+        report = self.kernel(Buffers(inputs, outputs, poison)) or Report()
+        if changed := [name for name, after in _digests(inputs).items() if after != before[name]]:
+            raise Fault(f"input modified: the kernel wrote to {', '.join(changed)}")
+        given = {name: output for name, output in outputs.items() if name not in report.omitted}
+        return Ran(report, _digests(given))
+
+    def time(self, arena: Arena) -> Timing:
+        return self.backend.time(arena.call, Buffers(*arena.map(), poison=0))
+
+    def time_copy(self, nbytes: int) -> tuple[int, Timing] | None:
+        return self.backend.time_copy(nbytes)
+
+    def advise(self, reduction: int) -> str | None:
+        return self.backend.advise(reduction)
+
+    def close(self) -> None:
+        if hasattr(self, "backend"):
+            self.backend.close()
+
+
+def serve(connection: Connection) -> None:
+    if sys.platform != "win32":
+        os.setsid()  # The runner ends this group, with whatever a kernel has started in it.
+        _die_with(multiprocessing.parent_process())
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    faulthandler.enable()
+    host = Host()
+    while True:
+        try:
+            method, args = connection.recv()
+        except (EOFError, ConnectionResetError):
+            return host.close()
+        try:
+            reply = getattr(host, method)(*args)
+        except _EXPECTED as error:
+            reply = error
+        except Exception as error:
+            reply = KernelError(_describe(error), not isinstance(error, _HARMLESS))
+        sys.stdout.flush()
+        connection.send(reply)
+
+
+def _die_with(runner: BaseProcess | None) -> None:
+    """End this process group if the runner is killed before it can do so.
+
+    A thread could not: a kernel that hangs may hold the interpreter lock.
+    """
+    if runner is not None:
+        watch = ["sh", "-c", "read _; kill -TERM 0"]
+        subprocess.Popen(watch, stdin=runner.sentinel, stdout=subprocess.DEVNULL)
+
+
+def _digests(tensors: Tensors) -> dict[str, int]:
+    return {name: xxh3_64_intdigest(halfwords(array).data) for name, array in tensors.items()}
+
+
+def _describe(error: Exception) -> str:
+    """The exception, and the last line that it passed through outside installed packages."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if "site-packages" not in Path(frame.filename).parts]
+    last = (own or frames)[-1]
+    return f"{type(error).__name__}: {str(error).strip()} (at {last.filename}:{last.lineno})"

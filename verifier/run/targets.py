@@ -1,0 +1,59 @@
+"""What is under test, from the options that name it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from opgauge.backends.interface import BackendSpec
+from opgauge.backends.wgsl.launch.loading import read_launch
+from opgauge.cases.case import Case, UnsupportedCase
+from opgauge.reference.ops.registry import find
+from opgauge.spec.errors import InvalidInput, located
+from opgauge.spec.expressions import evaluate, names_of
+
+
+@dataclass(frozen=True)
+class Targets:
+    names: Sequence[str] = ()
+    adapter: str | None = None
+    kernel: Path | None = None
+    arrays: str | None = None
+    outputs: Path | None = None
+
+    @property
+    def required(self) -> list[BackendSpec]:
+        names = list(self.names) + (["outputs"] if self.outputs else [])
+        if not names:
+            names = ["wgpu"] if self.kernel else ["numpy", "wgpu"] if self.adapter else ["numpy"]
+        specs = [
+            BackendSpec(name, self.adapter, self.kernel, self.arrays, self.outputs)
+            for name in dict.fromkeys(names)
+        ]
+        if self.adapter and "wgpu" not in names:
+            raise InvalidInput("--adapter chooses among the adapters of --backend wgpu")
+        if self.arrays and not any(spec.is_function for spec in specs):
+            raise InvalidInput("--arrays needs a Python kernel: --backend file.py:function")
+        return specs
+
+    @property
+    def optional(self) -> list[BackendSpec]:
+        """With nothing named, wgpu runs too where it can."""
+        return [BackendSpec("wgpu")] if self == Targets() else []
+
+    def op(self, given: str | None) -> str | None:
+        """The op to select. A launch file names its own."""
+        if self.kernel is None:
+            return given
+        own = find(read_launch(self.kernel, find).op)
+        if given and find(given) is not own:
+            raise InvalidInput(f"--op {given} is not the op of {self.kernel}, {own.name}")
+        return own.id
+
+    def check(self, cases: Sequence[Case | UnsupportedCase], when: str | None) -> None:
+        ops = {case.op_id for case in cases if isinstance(case, Case)}
+        if len(ops) > 1 and any(spec.is_function for spec in self.required):
+            raise InvalidInput("a Python kernel computes one op: name it with --op")
+        for case in cases:
+            if when and isinstance(case, Case):
+                with located(f"--when, on case {case.name!r}"):
+                    evaluate(when, names_of(case.call))

@@ -1,0 +1,95 @@
+"""What the pytest plug-in hands to a test."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import pytest
+
+from opgauge.backends.interface import BackendSpec
+from opgauge.cases.case import Case, UnsupportedCase
+from opgauge.cases.selection import Selection
+from opgauge.judge.judge import Rules
+from opgauge.reference.profiles import profile_named
+from opgauge.reports.text import explanation, printable
+from opgauge.results import Result
+from opgauge.run import session
+from opgauge.run.runner import Settings
+from opgauge.run.targets import Targets
+from opgauge.run.worker import Worker
+from opgauge.spec.errors import InvalidInput
+from opgauge.spec.expressions import evaluate, names_of
+
+
+def select(
+    folder: Path,
+    op: str | None = None,
+    paths: Sequence[str | Path] | str | Path = (),
+    k: str | None = None,
+    when: str | None = None,
+    suite: str | None = None,
+) -> list[Case | UnsupportedCase]:
+    files = [folder / path for path in ([paths] if isinstance(paths, str | Path) else paths)]
+    return [
+        case
+        for case in Selection(files, op, k, suites=[suite] if suite else []).load().cases
+        if not isinstance(case, Case) or evaluate(when or True, names_of(case.call))
+    ]
+
+
+@dataclass
+class Workers:
+    """One for each backend that this pytest process has used."""
+
+    stack: ExitStack
+    running: dict[BackendSpec, Worker] = field(default_factory=dict)
+
+    def get(self, spec: BackendSpec) -> Worker:
+        if spec not in self.running:
+            [self.running[spec]], _ = self.stack.enter_context(session.started([spec]))
+        return self.running[spec]
+
+
+@dataclass(frozen=True)
+class CaseUnderTest:
+    case: Case | UnsupportedCase
+    workers: Workers = field(repr=False)
+    folder: Path = field(repr=False)
+    """The test file's, which relative paths start from."""
+
+    def verify(
+        self,
+        backend: str | Callable[..., Any] = "wgpu",
+        *,
+        kernel: str | Path | None = None,
+        adapter: str | None = None,
+        arrays: str | None = None,
+        profile: str = "portable",
+        accumulate: str = "float32",
+        tolerance: Literal["both", "derived", "declared"] = "both",
+        timeout: float = 60.0,
+    ) -> Result:
+        """Run the case as `verify` would, and pass, fail or skip the test accordingly."""
+        launch = self.folder / kernel if kernel else None
+        targets = Targets([self._name(backend)], adapter, launch, arrays)
+        if launch and isinstance(self.case, Case):
+            targets.op(self.case.op_id)
+        settings = Settings(Rules(profile_named(profile, accumulate), tolerance), timeout)
+        [result] = session.run([self.case], [self.workers.get(*targets.required)], settings)
+        if result.is_bad:
+            pytest.fail("\n".join(map(printable, explanation(result))), pytrace=False)
+        if not result.was_judged:
+            pytest.skip(printable(result.reason))
+        return result
+
+    def _name(self, backend: str | Callable[..., Any]) -> str:
+        if isinstance(backend, str):
+            return str(self.folder / backend) if ".py:" in backend else backend
+        name = getattr(backend, "__name__", "")
+        module = inspect.getmodule(backend)
+        if module is None or getattr(module, name, None) is not backend:
+            raise InvalidInput("a kernel runs in another process, so define it at module level")
+        return f"{module.__name__ if module.__package__ else module.__file__}:{name}"
