@@ -23,7 +23,7 @@ from opgauge.spec.signature import Call, Signature
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__, ""),
     undefined=StrictUndefined,
-    trim_tiles=True,
+    trim_blocks=True,
     keep_trailing_newline=True,
 )
 _SPECIAL_ROWS = {
