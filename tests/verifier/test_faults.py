@@ -5,21 +5,41 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
+import psutil
 import pytest
-from builders import gated_add, write_fixture
+from builders import gated_add, make_case, write_fixture
+from limits import limited
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks into /proc")
+from opgauge.run.arena import Arena
+
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
 KERNEL = """
-import ctypes, os, subprocess, sys, time
+import ctypes, os, re, signal, subprocess, sys, time
+from opgauge.spec.errors import InvalidInput
+kept = []
 lost = False
 
 def lose_device():
     global lost
     lost = True
     raise RuntimeError("device lost")
+
+def hang():
+    re.match("(a+)+b", "a" * 99)  # Holds the interpreter lock.
+
+def hang_stubbornly():
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(1000)"])
+    with open("new", "w") as file:
+        print(os.getpid(), child.pid, file=file)
+    os.rename("new", "pids")
+    hang()
+
+def throw(kind):
+    class Local(kind): ...
+    raise Local(b"caf\\xe9".decode(errors="surrogateescape"))
 
 def kernel(x, y, gate):
     assert not lost
@@ -39,11 +59,14 @@ def set_up(folder, fault):
     ("fault", "reason"),
     [
         ("{}['key']", "KeyError: 'key' (at "),
-        ("ctypes.string_at(0)", "SIGSEGV"),
-        ("os.abort()", "SIGABRT"),
+        ("throw(ValueError)", r"caf\udce9 (at "),
+        ("throw(InvalidInput)", r"caf\udce9"),
+        pytest.param("ctypes.string_at(0)", "SIGSEGV", marks=posix_only),
+        pytest.param("os.abort()", "SIGABRT", marks=posix_only),
+        pytest.param("os.kill(os.getpid(), 9)", "for lack of memory", marks=posix_only),
         ("sys.exit(3)", "exit status 3"),
         ("lose_device()", "device lost"),
-        ("ctypes.PyDLL(None).sleep(1000)", "timed out"),
+        ("hang()", "timed out"),
     ],
 )
 def test_a_fault_costs_one_case(verify, tmp_path, fault, reason):
@@ -69,32 +92,78 @@ def eventually(condition):
 
 def is_running(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
         return False
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("how", [pytest.param("interrupt", marks=posix_only), "terminate", "kill"])
 def test_an_interrupted_run_leaves_nothing_behind(tmp_path, how):
-    fault = (
-        "child = subprocess.Popen(['sleep', '1000']); "
-        "open('new', 'w').write(f'{os.getpid()} {child.pid}'); os.rename('new', 'pids'); "
-        "ctypes.PyDLL(None).sleep(1000)"
-    )
     (scratch := tmp_path / "scratch").mkdir()
-    shared_before = set(Path("/dev/shm").iterdir())
     runner = subprocess.Popen(
-        [sys.executable, "-m", "opgauge", "verify", *set_up(tmp_path, fault)],
+        [sys.executable, "-m", "opgauge", "verify", *set_up(tmp_path, "hang_stubbornly()")],
         cwd=tmp_path,
         env=os.environ | {"TMPDIR": str(scratch)},
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=_heed_interrupts if how == "interrupt" else None,
     )
     assert eventually((tmp_path / "pids").exists)
-    pids = (tmp_path / "pids").read_text().split()
-    runner.send_signal(how)
+    pids = [child.pid for child in psutil.Process(runner.pid).children(recursive=True)]
+    assert set(map(int, (tmp_path / "pids").read_text().split())) <= set(pids)
+    runner.send_signal(signal.SIGINT) if how == "interrupt" else getattr(runner, how)()
     assert b"Traceback" not in runner.communicate(timeout=60)[1]
     assert runner.returncode != 0
     assert eventually(lambda: not any(map(is_running, pids)))
     assert not list(scratch.iterdir())
-    assert set(Path("/dev/shm").iterdir()) <= shared_before
+
+
+def _heed_interrupts():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def test_a_timeout_leaves_nothing_behind(verify, tmp_path):
+    done = verify(*set_up(tmp_path, "hang_stubbornly()"), "--timeout", 2)
+    assert done.statuses == {"before": "pass", "faulty": "error", "after": "pass"}
+    assert eventually(lambda: not any(map(is_running, (tmp_path / "pids").read_text().split())))
+
+
+def test_a_kernel_may_keep_its_inputs(verify, tmp_path):
+    fault = "kept.append((x, x.copy())); assert all((a == b).all() for a, b in kept)"
+    args = set_up(tmp_path, fault)
+    cases = [gated_add(str(number), (1, 1)) for number in range(100)]
+    for number, case in enumerate(cases):
+        case["inputs"]["X"]["seed"] = number
+    write_fixture(tmp_path, "GatedAdd", *cases)
+    done = verify(*args, preexec_fn=limited("NOFILE", 64))
+    assert list(done.statuses.values()) == ["pass"] * 100
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts mappings")
+def test_an_arena_is_unmapped_with_its_last_array():
+    def held():
+        return len(psutil.Process().memory_maps(grouped=False)), psutil.Process().num_fds()
+
+    call = make_case("GatedAdd", gated_add()["inputs"]).call
+    maps, descriptors = held()
+    views = []
+    for _ in range(100):
+        with Arena.create(call) as arena:
+            views.append(arena.map()[0]["X"][1:])
+    assert held()[0] >= maps + 90
+    assert not any(view.any() for view in views)
+    views.clear()
+    assert held()[0] < maps + 10
+    assert held()[1] <= descriptors
+
+
+def test_a_worker_out_of_memory_ends_the_run_with_a_message(cli, tmp_path):
+    done = cli("verify", *set_up(tmp_path, "bytearray(1 << 60)"))
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False)
+    assert "ran out of memory" in done.stderr
+
+
+def test_no_room_for_the_tensors_ends_the_run_with_a_message(cli, tmp_path):
+    path = write_fixture(tmp_path, "GatedAdd", gated_add("large", (1024, 1024)))
+    done = cli("verify", path, "--backend", "numpy", preexec_fn=limited("FSIZE", 1 << 20))
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False)
+    assert "no room for the 12,587,008 bytes of case 'large'" in done.stderr

@@ -1,11 +1,11 @@
 import json
-import resource
 
 import numpy as np
 import pytest
 from builders import gated_add, layer_norm, literal, write_fixture
 from hypothesis import given
 from hypothesis import strategies as st
+from limits import limited
 
 from opgauge import expect
 from opgauge.cases.case import fill
@@ -107,9 +107,7 @@ def test_the_rest_of_the_file_is_untouched(cli, tmp_path):
 def test_a_full_disk_leaves_the_original_whole(cli, tmp_path):
     path = write_fixture(tmp_path, "GatedAdd", literal_case())
     original = path.read_bytes()
-    done = cli(
-        "regen", path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99))
-    )
+    done = cli("regen", path, preexec_fn=limited("FSIZE", 99))
     assert (done.returncode, path.read_bytes()) == (2, original)
     assert "is unchanged" in done.stderr
     assert list(tmp_path.iterdir()) == [path]

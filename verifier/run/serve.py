@@ -1,16 +1,14 @@
 """The worker process's side: hosts one backend and answers the runner's requests."""
 
 import faulthandler
-import multiprocessing
 import os
 import signal
-import subprocess
 import sys
 import traceback
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
 from pathlib import Path
+from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
@@ -57,6 +55,18 @@ class Host:
     backend: Backend
     kernel: Kernel
 
+    def answer(self, method: str, *args: object) -> object:
+        """The result of a request, or the exception that the runner should raise."""
+        try:
+            return getattr(self, method)(*args)
+        except _EXPECTED as error:
+            # A kernel's own subclass might not unpickle in the runner.
+            return next(kind for kind in _EXPECTED if isinstance(error, kind))(_text(error))
+        except MemoryError as error:
+            return Unavailable(f"the backend ran out of memory: {_describe(error)}")
+        except Exception as error:
+            return KernelError(_describe(error), not isinstance(error, _HARMLESS))
+
     def start(self, spec: BackendSpec) -> Device:
         self.backend = spec.start()
         return self.backend.device
@@ -89,36 +99,25 @@ class Host:
             self.backend.close()
 
 
-def serve(connection: Connection) -> None:
+def serve(connection: Any) -> None:
     if sys.platform != "win32":
-        os.setsid()  # The runner ends this group, with whatever a kernel has started in it.
-        _die_with(multiprocessing.parent_process())
+        os.setsid()  # The watchdog ends this group, with whatever a kernel has started in it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     faulthandler.enable()
     host = Host()
-    while True:
-        try:
+    with suppress(EOFError, ConnectionError):
+        while True:
             method, args = connection.recv()
-        except (EOFError, ConnectionResetError):
-            return host.close()
-        try:
-            reply = getattr(host, method)(*args)
-        except _EXPECTED as error:
-            reply = error
-        except Exception as error:
-            reply = KernelError(_describe(error), not isinstance(error, _HARMLESS))
-        sys.stdout.flush()
-        connection.send(reply)
-
-
-def _die_with(runner: BaseProcess | None) -> None:
-    """End this process group if the runner is killed before it can do so.
-
-    A thread could not: a kernel that hangs may hold the interpreter lock.
-    """
-    if runner is not None:
-        watch = ["sh", "-c", "read _; kill -TERM 0"]
-        subprocess.Popen(watch, stdin=runner.sentinel, stdout=subprocess.DEVNULL)
+            with ExitStack() as stack:
+                args = [
+                    stack.enter_context(arg.borrowed(connection)) if isinstance(arg, Arena) else arg
+                    for arg in args
+                ]
+                reply = host.answer(method, *args)
+            with suppress(OSError, ValueError):  # Nobody may be reading what the kernel prints.
+                sys.stdout.flush()
+            connection.send(reply)
+    host.close()
 
 
 def _digests(tensors: Tensors) -> dict[str, int]:
@@ -130,4 +129,9 @@ def _describe(error: Exception) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if "site-packages" not in Path(frame.filename).parts]
     last = (own or frames)[-1]
-    return f"{type(error).__name__}: {str(error).strip()} (at {last.filename}:{last.lineno})"
+    return _text(f"{type(error).__name__}: {_text(error)} (at {last.filename}:{last.lineno})")
+
+
+def _text(message: object) -> str:
+    """Bytes that were not UTF-8 reach Python as lone surrogates, which no report could hold."""
+    return str(message).strip().encode("utf-8", "backslashreplace").decode()

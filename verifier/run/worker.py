@@ -1,8 +1,8 @@
 """The runner's side of a worker process, which it replaces after a crash or a hang."""
 
 import multiprocessing
-import os
 import signal
+import subprocess
 import sys
 from contextlib import suppress
 from multiprocessing.connection import wait
@@ -11,6 +11,7 @@ from typing import Any, Self, cast
 
 from opgauge.backends.interface import BackendSpec, Device
 from opgauge.backends.timing import Timing
+from opgauge.run import watchdog
 from opgauge.run.arena import Arena
 from opgauge.run.serve import KernelError, Ran, serve
 from opgauge.spec.errors import Unavailable
@@ -18,6 +19,7 @@ from opgauge.spec.signature import Call
 
 SETUP_TIMEOUT = 600.0
 """Seconds allowed for starting a backend or compiling, which `--timeout` does not cover."""
+_CLOSING_SECONDS = 2.0
 
 
 class Worker:
@@ -62,8 +64,11 @@ class Worker:
         if self._process is None:
             self._spawn()
             self._receive(SETUP_TIMEOUT)
-        with suppress(BrokenPipeError):  # The missing reply will say how it died.
+        # The missing reply will say how it died. On macOS, `lend` notices with a RuntimeError.
+        with suppress(ConnectionError, RuntimeError):
             self._connection.send((method, args))
+            for arena in (each for each in args if isinstance(each, Arena)):
+                arena.lend(self._connection)
         return self._receive(timeout)
 
     def _spawn(self) -> None:
@@ -71,8 +76,15 @@ class Worker:
         self._connection, theirs = context.Pipe()
         process = context.Process(target=serve, args=(theirs,))
         process.start()
-        self._process, self._busy = process, True
         theirs.close()
+        self._watchdog = subprocess.Popen(
+            [sys.executable, "-I", "-S", watchdog.__file__, str(process.pid)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,  # Out of reach of a signal to the runner's whole group.
+        )
+        self._process, self._busy = process, True
         self._connection.send(("start", (self.spec,)))
 
     def _receive(self, timeout: float) -> Any:
@@ -83,7 +95,7 @@ class Worker:
             raise KernelError(f"timed out: the kernel hung for {timeout:g} s (see --timeout)")
         try:
             reply = self._connection.recv()
-        except (EOFError, ConnectionResetError):
+        except (EOFError, ConnectionError):
             self._busy = False
             raise KernelError(f"the kernel's process crashed: {_ending(self._stop())}") from None
         self._busy = False
@@ -96,20 +108,26 @@ class Worker:
     def _stop(self) -> int:
         """End the process and all that it started. Returns its exit code."""
         process, self._process = self._process, None
-        if process is None or process.pid is None:
+        if process is None:
             return 0
         self._connection.close()
         if not self._busy:
-            process.join(2)
-        if sys.platform != "win32":
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGTERM)
-        process.kill()
-        process.join()
+            process.join(_CLOSING_SECONDS)
+        assert self._watchdog.stdin is not None
+        with self._watchdog:
+            with suppress(OSError):
+                self._watchdog.stdin.write(b".")
+            process.join(_CLOSING_SECONDS)
+            process.kill()
+            process.join()
         return process.exitcode or 0
 
 
 def _ending(code: int) -> str:
+    if code > 0xFF:  # Windows has no signals, and reports a crash as a status like 0xC0000005.
+        return f"exit status 0x{code:X}"
     if code >= 0:
         return f"exit status {code}"
-    return f"{signal.Signals(-code).name}, {signal.strsignal(-code)}"
+    name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
+    hint = ", perhaps for lack of memory" if name == "SIGKILL" else ""
+    return f"{name}, {signal.strsignal(-code)}{hint}"
