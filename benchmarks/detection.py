@@ -15,9 +15,9 @@ from opgauge.judge.judge import Judge, Rules
 from opgauge.planted.audit import rejects
 from opgauge.planted.bugs import bugs_for
 from opgauge.planted.controls import controls_for
-from opgauge.reference.ops.registry import OPS
+from opgauge.reference.ops.op import Op
+from opgauge.reference.ops.registry import every_op
 from opgauge.spec.formats import Array
-from opgauge.spec.signature import Signature
 
 Outputs = dict[str, Array]
 Rule = Callable[[Outputs], bool]
@@ -115,7 +115,7 @@ def commonest_tolerance(cases: list[Case], dtype: str) -> Declared:
     return counts.most_common(1)[0][0] if counts else fallback
 
 
-def rejected(op: Signature, cases: Iterable[Case], fixtures: list[Case]) -> dict[str, set]:
+def rejected(op: Op, cases: Iterable[Case], fixtures: list[Case]) -> dict[str, set]:
     found: dict[str, set] = defaultdict(set)
     for case in sorted(cases, key=lambda case: case.call.nbytes):
         if case.call.is_empty or case.call.nbytes > LARGEST:
@@ -138,7 +138,7 @@ def main() -> None:
     normal = patterns.normal()
     roles = dict.fromkeys(("scale", "bias", "gate"), normal)
     columns: dict[str, dict[str, set]] = defaultdict(lambda: defaultdict(set))
-    for op in OPS.values():
+    for op in every_op():
         suite = [case for case in Selection(op=op.id).load().cases if isinstance(case, Case)]
         inputs = {
             f"Standard-normal 8x4096 {dtype}": [
@@ -159,9 +159,9 @@ def main() -> None:
     rows += [[rule, *(cell(column[rule]) for column in columns.values())] for rule in first]
     page = PAGE.format(
         table="\n".join(f"| {' | '.join(row)} |" for row in rows),
-        ops=len(OPS),
-        bugs=sum(len(bugs_for(op)) for op in OPS.values()),
-        controls=sum(len(controls_for(op)) for op in OPS.values()),
+        ops=len(every_op()),
+        bugs=sum(len(bugs_for(op)) for op in every_op()),
+        controls=sum(len(controls_for(op)) for op in every_op()),
         only_torch=sum(1 for _, kernel in first["torch.testing"] - first["opgauge"] if kernel.kind),
     )
     (Path(__file__).parents[1] / "docs/detection.md").write_text(page, encoding="utf-8")

@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 import opgauge
-from opgauge.reference.ops.registry import OPS
+from opgauge.reference.ops.registry import every_op
 
 OPGAUGE = [sys.executable, "-m", "opgauge"]
 COLD = {"MESA_SHADER_CACHE_DISABLE": "true"}
@@ -90,7 +90,7 @@ def main(fixtures: Path, baseline: str | None) -> None:
         print(f"an edited shader: {command_seconds(*OPGAUGE, 'verify', *small, env=COLD):.2f} s")
 
     print("edge suite: numpy, wgpu with no shader cache, wgpu")
-    for op in OPS.values():
+    for op in every_op():
         edge = [*OPGAUGE, "verify", "--suite", "edge", "--op", op.id, "--backend"]
         runs = [("numpy", None, 1), ("wgpu", COLD, 1), ("wgpu", None, 3)]
         times = (command_seconds(*edge, backend, env=env, repeats=n) for backend, env, n in runs)

@@ -8,7 +8,7 @@ from typer.main import get_command
 
 from opgauge.cli import app
 from opgauge.manual.page import op_page
-from opgauge.reference.ops.registry import OPS
+from opgauge.reference.ops.registry import every_op, short_name
 from opgauge.spec.fixture import FixtureFile
 
 DOCS = Path(__file__).parent
@@ -19,8 +19,8 @@ def op_index() -> str:
         return ", ".join(tensor.name + "?" * tensor.optional for tensor in tensors)
 
     rows = [
-        f"| [{op.id}]({op.name}.md) | {names(op.inputs)} | {names(op.outputs)} |"
-        for op in sorted(OPS.values(), key=lambda op: op.name)
+        f"| [{op.id}]({short_name(op)}.md) | {names(op.inputs)} | {names(op.outputs)} |"
+        for op in every_op()
     ]
     intro = "These pages are generated from the definitions that the verifier runs."
     usage = "`opgauge explain OP` prints one. A question mark means optional."
@@ -50,7 +50,7 @@ def pages() -> dict[Path, str]:
         DOCS / "commands.md": commands(),
         DOCS / "fixture.schema.json": schema(),
         DOCS / "ops/README.md": op_index(),
-        **{DOCS / f"ops/{op.name}.md": op_page(op) for op in OPS.values()},
+        **{DOCS / f"ops/{short_name(op)}.md": op_page(op) for op in every_op()},
     }
 
 

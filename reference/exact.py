@@ -8,7 +8,7 @@ import mpmath
 import numpy as np
 
 from opgauge.reference.ball import below_diagonal, joined
-from opgauge.reference.graph import Graph
+from opgauge.reference.ops.op import graph_of
 from opgauge.reference.sums import Axes, count
 from opgauge.spec.formats import Array, Format, Shape
 from opgauge.spec.signature import Call
@@ -20,7 +20,7 @@ _mp.prec = 384  # Float32 spans 277 bits, so sums of inputs are exact.
 def exact_outputs(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
     """Each output before its last rounding, as an array of mpmath numbers."""
     with np.errstate(all="ignore"):
-        outputs = Graph.of(call).evaluate(Exact(), inputs)
+        outputs = graph_of(call).evaluate(Exact(), inputs)
     return {name: values.reshape(call.outputs[name].shape) for name, values in outputs.items()}
 
 

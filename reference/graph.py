@@ -9,11 +9,9 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from opgauge.reference.formulas import FORMULAS
 from opgauge.reference.vocabulary import Expr
 from opgauge.spec.errors import InvalidInput
 from opgauge.spec.formats import Array, Format, Shape
-from opgauge.spec.signature import Call
 from opgauge.spec.tiles import Tile, cut, tiles
 
 Value = TypeVar("Value", covariant=True)
@@ -40,22 +38,6 @@ class Step:
 class Graph:
     steps: tuple[Step, ...]
     outputs: dict[str, int]
-
-    @classmethod
-    def of(cls, call: Call) -> "Graph":
-        inputs = {
-            name: Expr("input", (), tensor.shape, {"name": name, "dtype": tensor.dtype})
-            for name, tensor in call.inputs.items()
-        }
-        result = call.partial(FORMULAS[call.op.id], inputs, axes=call.axes)()
-        results = result if isinstance(result, tuple) else (result,)
-        named = zip((tensor.name for tensor in call.op.outputs), results, strict=True)
-        outputs = {name: expr for name, expr in named if name in call.outputs}
-        for name, expr in outputs.items():
-            if expr.size != call.outputs[name].size:
-                shapes = f"{list(expr.shape)}, and its signature says {call.outputs[name]}"
-                raise InvalidInput(f"the formula of {call.op.name} gives {name} the shape {shapes}")
-        return cls.trace(outputs)
 
     @classmethod
     def trace(cls, outputs: Mapping[str, Expr]) -> "Graph":

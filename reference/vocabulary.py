@@ -12,10 +12,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from opgauge.spec.errors import InvalidInput
 from opgauge.spec.formats import FLOAT32, FORMATS, Shape
 
 Operand: TypeAlias = "Expr | float"
-Axis: TypeAlias = int | Sequence[int]
+AxisList: TypeAlias = int | Sequence[int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,12 +88,18 @@ def _elementwise(op: str, *operands: Operand, **params: Any) -> Expr:
     return Expr(op, args, np.broadcast_shapes(*(arg.shape for arg in args)), params)
 
 
-def _reduction(op: str, axis: Axis, x: Expr, *more: Expr) -> Expr:
+def _reduction(op: str, axis: AxisList, x: Expr, *more: Expr) -> Expr:
     rank = len(x.shape)
     # Counted from the right, an axis has one number in every operand of a broadcast.
     axes = tuple(sorted(each % rank - rank for each in ([axis] if isinstance(axis, int) else axis)))
     shape = tuple(1 if each - rank in axes else extent for each, extent in enumerate(x.shape))
     return Expr(op, (x, *more), shape, {"axes": axes})
+
+
+def require(condition: bool, message: str) -> None:
+    """Forbid a call that the signature's patterns cannot rule out."""
+    if not condition:
+        raise InvalidInput(message)
 
 
 def square(x: Expr) -> Expr:
@@ -178,19 +185,19 @@ def gelu(x: Expr) -> Expr:
     return 0.5 * x * erfc(x * -math.sqrt(0.5))
 
 
-def sum(x: Expr, axis: Axis) -> Expr:
+def sum(x: Expr, axis: AxisList) -> Expr:
     return _reduction("sum", axis, x)
 
 
-def max(x: Expr, axis: Axis) -> Expr:
+def max(x: Expr, axis: AxisList) -> Expr:
     return _reduction("max", axis, x)
 
 
-def mean(x: Expr, axis: Axis) -> Expr:
+def mean(x: Expr, axis: AxisList) -> Expr:
     return _reduction("mean", axis, x)
 
 
-def variance(x: Expr, axis: Axis) -> Expr:
+def variance(x: Expr, axis: AxisList) -> Expr:
     """The mean squared deviation. Spelt out, it would count the error of the mean twice."""
     return _reduction("variance", axis, x, mean(x, axis))
 

@@ -17,6 +17,13 @@ class Float:
     name: str
     default: float
     minimum: float = -FLOAT32.max
+    rival: float | None = None
+    """The default in another published definition of the op. Generated cases admit both."""
+
+    @property
+    def is_guard(self) -> bool:
+        """Whether it looks like an epsilon: a small number that keeps a divisor from zero."""
+        return 0 < self.default <= 1e-3 or self.default == 0 == self.minimum
 
     @property
     def meaning(self) -> str:
@@ -102,6 +109,8 @@ class Int:
 class Axes:
     name: str
     default: tuple[int, ...]
+    none_if: str | None = None
+    """An attribute that makes an empty list mean no axis at all."""
     meaning = "the axes that are reduced, each at most once; an empty list means all"
 
     def parse(self, value: object, rank: int) -> tuple[int, ...]:

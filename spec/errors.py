@@ -9,6 +9,10 @@ class InvalidInput(ValueError):
     """The input is wrong, and the message says where and why."""
 
 
+class BadDefinition(InvalidInput):
+    """An op's own definition is at fault, whatever it was called with."""
+
+
 class Unsupported(Exception):
     """The input may be right, but this op, backend or device cannot take it."""
 

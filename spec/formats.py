@@ -1,5 +1,6 @@
 """Floating-point formats, and rounding to them from float64 in one step."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -18,7 +19,14 @@ _EXPONENT_BITS = np.uint64(0x7FF << 52)
 class Format:
     name: str
     precision: int
-    max_exponent: int
+    tiny: float
+    """The smallest normal number."""
+    max: float
+
+    @classmethod
+    def of(cls, name: str) -> "Format":
+        info = ml_dtypes.finfo(name)  # type: ignore[no-untyped-call]
+        return cls(name, info.nmant + 1, float(info.smallest_normal), float(info.max))
 
     @property
     def ulp(self) -> float:
@@ -26,18 +34,13 @@ class Format:
         return 2.0 ** (1 - self.precision)
 
     @property
-    def tiny(self) -> float:
-        """The smallest normal number."""
-        return 2.0 ** (1 - self.max_exponent)
-
-    @property
-    def max(self) -> float:
-        return (2 - self.ulp) * 2.0**self.max_exponent
-
-    @property
     def overflow(self) -> float:
-        """The smallest magnitude that rounds to infinity."""
-        return (2 - self.ulp / 2) * 2.0**self.max_exponent
+        """Halfway from the largest number to the one that would follow it."""
+        return self.max + math.ldexp(self.ulp / 4, math.frexp(self.max)[1])
+
+    def holds(self, other: "Format") -> bool:
+        """Whether every number of `other` is one of this format too."""
+        return self.precision >= other.precision and self.max >= other.max
 
     def snap(self, values: Array, to_integer: Callable[[Array], Array]) -> Array:
         """Move float64 values onto this format's grid, continued past its largest number."""
@@ -53,13 +56,12 @@ class Format:
 
     def cast(self, values: Array) -> Array:
         """Round float64 values once, into an array of this format."""
-        if self.name == "bfloat16":  # ml_dtypes would round to float32 on the way.
-            return np.asarray(self.snap(values, np.rint)).astype(ml_dtypes.bfloat16)
+        if np.dtype(self.name).type.__module__ == "ml_dtypes":  # It rounds through float32.
+            values = self.snap(values, np.rint)
         return np.asarray(values).astype(self.name)
 
 
-FLOAT16 = Format("float16", precision=11, max_exponent=15)
-FLOAT32 = Format("float32", precision=24, max_exponent=127)
-BFLOAT16 = Format("bfloat16", precision=8, max_exponent=127)
-FORMATS = {each.name: each for each in (FLOAT32, FLOAT16, BFLOAT16)}
-INDEX_TYPES = ("int64", "int32", "uint32")
+FLOAT32, FLOAT16, BFLOAT16, FLOAT8_E4M3, FLOAT8_E5M2 = map(
+    Format.of, ("float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
+)
+FORMATS = {each.name: each for each in (FLOAT32, FLOAT16, BFLOAT16, FLOAT8_E4M3, FLOAT8_E5M2)}

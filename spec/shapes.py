@@ -1,9 +1,12 @@
-"""Declarative shape rules. Each can check a tensor, infer one and describe itself."""
+"""Declarative shape rules. Each can check a tensor and describe itself."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from opgauge.spec.errors import InvalidInput
 from opgauge.spec.formats import Shape
@@ -11,7 +14,7 @@ from opgauge.spec.formats import Shape
 
 @dataclass
 class Scope:
-    """What the tensors seen so far have fixed."""
+    """What a call's tensors and attributes have fixed."""
 
     shapes: dict[str, Shape]
     dims: dict[str, int] = field(default_factory=dict)
@@ -19,14 +22,44 @@ class Scope:
     """What `...` stands for."""
     attrs: dict[str, Any] = field(default_factory=dict)
     axes: tuple[int, ...] = ()
+    common: Shape = ()
+    """What the inputs that broadcast against each other broadcast to."""
+
+
+@dataclass(frozen=True)
+class Term:
+    """One extent, as a sum of products of integers and names: `C`, `2*H`, `P+S`."""
+
+    text: str
+
+    @cached_property
+    def products(self) -> list[list[str]]:
+        return [product.split("*") for product in self.text.split("+")]
+
+    @cached_property
+    def names(self) -> list[str]:
+        factors = (factor for product in self.products for factor in product)
+        return list(dict.fromkeys(factor for factor in factors if factor.isidentifier()))
+
+    def value(self, dims: Mapping[str, int]) -> int:
+        return sum(
+            math.prod(dims[factor] if factor in self.names else int(factor) for factor in product)
+            for product in self.products
+        )
+
+    def solve(self, extent: int, dims: dict[str, int]) -> None:
+        """Give the first unknown name what `extent` leaves for it, and any others 1."""
+        first, *others = (name for name in self.names if name not in dims)
+        dims |= dict.fromkeys(others, 1)
+        base, with_one = (self.value(dims | {first: trial}) for trial in (0, 1))
+        dims[first] = max(0, extent - base) // max(1, with_one - base)
 
 
 @dataclass(frozen=True)
 class Dims:
     """A pattern such as `... G*C`: `...` for any run of axes, and a term for each other one.
 
-    A term is a product of integers and names. `...` and each name mean the same
-    throughout a signature.
+    `...` and each name mean the same throughout a signature.
     """
 
     pattern: str
@@ -35,47 +68,49 @@ class Dims:
     def open(self) -> bool:
         return "..." in self.pattern
 
-    @property
-    def terms(self) -> list[list[str]]:
-        return [term.split("*") for term in self.pattern.replace("...", "").split()]
+    @cached_property
+    def terms(self) -> list[Term]:
+        return [Term(text) for text in self.pattern.replace("...", "").split()]
 
-    @property
+    @cached_property
     def named_first(self) -> int:
         """How many terms come before `...`."""
         return len(self.pattern.partition("...")[0].split())
 
+    def equations(self, shape: Shape, scope: Scope) -> list[tuple[Term, int]]:
+        """Each term with the extent that `shape` has in its place."""
+        spare, split = len(shape) - len(self.terms), self.named_first
+        if spare < 0 or (spare and not self.open):
+            raise InvalidInput(f"{list(shape)} does not fit {self}")
+        if self.open and scope.rest is None:
+            scope.rest = shape[split : split + spare]
+        return list(zip(self.terms, shape[:split] + shape[split + spare :], strict=True))
+
     def check(self, shape: Shape, scope: Scope) -> None:
-        known = self._known(scope)
-        if not self._bind(shape, scope):
+        if self.infer(scope) != shape:
+            facts = [f"... = {list(scope.rest or ())}"] * self.open
+            facts += {f"{n} = {scope.dims[n]}": None for term in self.terms for n in term.names}
+            known = f" with {', '.join(facts)}" if facts else ""
             raise InvalidInput(f"{list(shape)} does not fit {self}{known}")
 
     def infer(self, scope: Scope) -> Shape:
-        named, split = tuple(_product(term, scope) for term in self.terms), self.named_first
+        named, split = tuple(term.value(scope.dims) for term in self.terms), self.named_first
         return named[:split] + ((scope.rest or ()) if self.open else ()) + named[split:]
-
-    def _bind(self, shape: Shape, scope: Scope) -> bool:
-        spare = len(shape) - len(self.terms)
-        if spare < 0 or (spare and not self.open):
-            return False
-        split = self.named_first
-        if self.open and scope.rest is None:
-            scope.rest = shape[split : split + spare]
-        for term, extent in zip(self.terms, shape[:split] + shape[split + spare :], strict=True):
-            for name in term:
-                if not name.isdigit() and name not in scope.dims:
-                    scope.dims[name] = 1
-                    scope.dims[name] = extent // max(1, _product(term, scope))
-        return self.infer(scope) == shape
-
-    def _known(self, scope: Scope) -> str:
-        names = dict.fromkeys(name for term in self.terms for name in term if name in scope.dims)
-        facts = [f"{name} = {scope.dims[name]}" for name in names]
-        if self.open and scope.rest is not None:
-            facts.insert(0, f"... = {list(scope.rest)}")
-        return f" with {', '.join(facts)}" if facts else ""
 
     def __str__(self) -> str:
         return f"({', '.join(self.pattern.split())})"
+
+
+def solve(equations: list[tuple[Term, int]], dims: dict[str, int]) -> None:
+    """Give every name a value, starting from the terms that leave the least to choose."""
+
+    def vagueness(equation: tuple[Term, int]) -> tuple[int, bool]:
+        term, extent = equation  # A product of 0 says nothing of its other factors.
+        return len(set(term.names) - dims.keys()), extent == 0 and len(term.names) > 1
+
+    while pending := [each for each in equations if not dims.keys() >= set(each[0].names)]:
+        term, extent = min(pending, key=vagueness)
+        term.solve(extent, dims)
 
 
 @dataclass(frozen=True)
@@ -84,8 +119,12 @@ class Elements:
 
     name: str
 
+    def equations(self, shape: Shape, scope: Scope) -> list[tuple[Term, int]]:
+        return [(Term(self.name), math.prod(shape))]
+
     def check(self, shape: Shape, scope: Scope) -> None:
-        scope.dims[self.name] = math.prod(shape)
+        if math.prod(shape) != (count := scope.dims[self.name]):
+            raise InvalidInput(f"{list(shape)} should have {self.name} = {count} elements")
 
     def __str__(self) -> str:
         return f"any shape of {self.name} elements"
@@ -108,47 +147,62 @@ class BroadcastsTo:
             raise InvalidInput(f"{list(shape)} does not broadcast to {self.tensor} {list(target)}")
 
     def __str__(self) -> str:
-        return f"broadcasts to {self.tensor}" + f", its last {self.whole} axes whole" * bool(
-            self.whole
-        )
+        whole = f", its last {self.whole} axes whole" if self.whole else ""
+        return f"broadcasts to {self.tensor}{whole}"
+
+
+@dataclass(frozen=True)
+class Broadcasts:
+    """The inputs with this rule broadcast against each other, as in NumPy."""
+
+    def check(self, shape: Shape, scope: Scope) -> None:
+        try:
+            scope.common = np.broadcast_shapes(scope.common, shape)
+        except ValueError:
+            others = list(scope.common)
+            raise InvalidInput(f"{list(shape)} does not broadcast against {others}") from None
+
+    def infer(self, scope: Scope) -> Shape:
+        return scope.common
+
+    def __str__(self) -> str:
+        return "broadcast together"
 
 
 @dataclass(frozen=True)
 class Reduced:
-    """Another tensor's shape, with 1 on the reduced axes, or without them if `keepdims` is 0."""
+    """Another tensor's shape, with 1 on the reduced axes."""
 
     tensor: str
+    keep: str | None = None
+    """An attribute that drops those axes when it is 0."""
 
     def infer(self, scope: Scope) -> Shape:
         shape = scope.shapes[self.tensor]
-        if scope.attrs.get("keepdims") == 0:
+        if self.keep and not scope.attrs[self.keep]:
             return tuple(extent for axis, extent in enumerate(shape) if axis not in scope.axes)
         return tuple(1 if axis in scope.axes else extent for axis, extent in enumerate(shape))
 
     def __str__(self) -> str:
-        return f"{self.tensor} with 1 on the reduced axes"
+        dropped = f", or without them if {self.keep} is 0" if self.keep else ""
+        return f"{self.tensor} with 1 on the reduced axes{dropped}"
 
 
 @dataclass(frozen=True)
 class Irregular:
-    """A rule in words. On an output, `function` checks all the inputs and gives its shape."""
+    """A rule in words. The formula checks such an input, and gives such an output's shape."""
 
-    words: str
-    function: Callable[[Mapping[str, Shape], Mapping[str, Any]], Shape] | None = None
+    words: str = "as the formula gives"
 
     def check(self, shape: Shape, scope: Scope) -> None:
-        """Left to the output's function."""
-
-    def infer(self, scope: Scope) -> Shape:
-        assert self.function is not None
-        return self.function(scope.shapes, scope.attrs)
+        """Left to the formula."""
 
     def __str__(self) -> str:
         return self.words
 
 
-InputRule: TypeAlias = Dims | Elements | BroadcastsTo | Irregular
-OutputRule: TypeAlias = Dims | Reduced | Irregular
+InputRule: TypeAlias = Dims | Elements | BroadcastsTo | Broadcasts | Irregular
+OutputRule: TypeAlias = Dims | Reduced | Broadcasts | Irregular
 
 
 def ceil_div(count: int, size: int) -> int:
@@ -157,7 +211,3 @@ def ceil_div(count: int, size: int) -> int:
 
 def next_pow2(at_least: int) -> int:
     return 1 << max(0, at_least - 1).bit_length()
-
-
-def _product(term: list[str], scope: Scope) -> int:
-    return math.prod(int(factor) if factor.isdigit() else scope.dims[factor] for factor in term)

@@ -2,19 +2,25 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
 from opgauge.spec.attributes import Attribute, Axes, Axis, FirstAxis, Int
+from opgauge.spec.dtypes import DTYPES, INDEX_TYPES, USUAL_FLOATS
 from opgauge.spec.errors import InvalidInput, Unsupported, located, near_miss, unknown
-from opgauge.spec.formats import FORMATS, INDEX_TYPES, Array, Shape
-from opgauge.spec.shapes import Elements, InputRule, OutputRule, Scope
+from opgauge.spec.formats import FORMATS, Array, Shape
+from opgauge.spec.shapes import Dims, Elements, InputRule, OutputRule, Scope, solve
 
 MAX_RANK = 8
+_LARGEST_INDEX = 1 << 56
+"""NumPy refuses even an empty array whose other extents, in bytes, overflow 64 bits."""
+
+Role: TypeAlias = Literal["data", "scale", "bias", "gate", "statistic", "positive", "mask", "index"]
+"""What a tensor is for, which picks its values in generated cases."""
 
 Rule = TypeVar("Rule", InputRule, OutputRule)
 Value = TypeVar("Value")
@@ -43,18 +49,33 @@ class TensorType:
 
 @dataclass(frozen=True)
 class Tensor(Generic[Rule]):
-    """An input or output, whose dtype is the op's T unless `dtype` says otherwise.
-
-    That may be a type, or the name of an input that has a floating-point type of its own.
-    """
+    """An input or output."""
 
     name: str
     shape: Rule
-    role: Literal["data", "scale", "bias", "gate", "statistic", "index"] = "data"
+    role: Role = "data"
     _: KW_ONLY
     optional: bool = False
-    dtype: str | None = None
+    dtype: str | tuple[str, ...] | None = None
+    """A type, a choice of types, or the name of the input whose type it has. By default, T.
+
+    A floating-point tensor that is not tied to a type may have another one than T.
+    """
+    within: tuple[int | str, int | str] | None = None
+    """An integer input's values, from the first up to but not the second, as terms: (0, "C").
+
+    Without it, an index has the range of what the formula looks up with it.
+    """
     also: tuple[str, ...] = ()
+
+    @property
+    def fixed_dtypes(self) -> tuple[str, ...]:
+        """The types that it is tied to, whatever T is. The first is the usual one."""
+        if isinstance(self.dtype, tuple):
+            return self.dtype
+        if self.dtype in DTYPES:
+            return (self.dtype,)
+        return INDEX_TYPES if self.role == "index" else ()
 
     @property
     def spellings(self) -> tuple[str, ...]:
@@ -72,13 +93,27 @@ class Call:
     outputs: dict[str, TensorType]
     attrs: dict[str, Any]
     axes: tuple[int, ...]
+    dims: dict[str, int] = field(default_factory=dict)
+    """The value of each name in the signature's patterns."""
     tunables: dict[str, Any] = field(default_factory=dict)
     label: str = ""
     """The name of the case that it comes from."""
 
     @property
     def dtype(self) -> str:
-        return next(iter(self.inputs.values())).dtype
+        """T: the type of the first input that is not tied to one, or else of the first."""
+        given = [tensor for tensor in self.op.inputs if tensor.name in self.inputs]
+        return self.inputs[min(given, key=lambda tensor: bool(tensor.fixed_dtypes)).name].dtype
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether some tensor has another type than its signature would give it by default."""
+        followed = {name: self.tensors[name].dtype for name in self.inputs}
+        return any(
+            self.tensors[tensor.name].dtype != followed.get(str(tensor.dtype), self.dtype)
+            for tensor in self.op.tensors
+            if tensor.name in self.tensors and not tensor.fixed_dtypes
+        )
 
     @property
     def itemsize(self) -> int:
@@ -121,6 +156,8 @@ class Signature:
     inputs: tuple[Tensor[InputRule], ...]
     outputs: tuple[Tensor[OutputRule], ...]
     attrs: tuple[Attribute, ...] = ()
+    dtypes: tuple[str, ...] = USUAL_FLOATS
+    """What T may be."""
     nonzero: tuple[str, ...] = ()
     """Dimensions that must be at least 1."""
     unsupported_inputs: tuple[str, ...] = ()
@@ -131,6 +168,10 @@ class Signature:
     @property
     def name(self) -> str:
         return self.id.rpartition(".")[2]
+
+    @property
+    def domain(self) -> str:
+        return self.id.rpartition(".")[0]
 
     @property
     def tensors(self) -> list[Tensor[Any]]:
@@ -159,42 +200,39 @@ class Signature:
     def name_outputs(self, given: Mapping[str, Value]) -> dict[str, Value]:
         return _respell(given, self.outputs, "output")
 
-    def bind(
-        self,
-        inputs: Mapping[str, TensorType],
-        attrs: Mapping[str, object],
-        optional_outputs: Iterable[str] = (),
-    ) -> Call:
-        """Check the inputs and attributes, fill in defaults and infer the outputs."""
+    def check(
+        self, inputs: Mapping[str, TensorType], attrs: Mapping[str, object]
+    ) -> tuple[Call, Scope]:
+        """A call with its defaults filled in and no outputs yet, and the dimensions it fixes."""
         with located("inputs"):
             named = self.name_inputs(inputs)
-        first = next(iter(named.values()))
         scope = Scope({name: tensor.shape for name, tensor in named.items()})
-        scope.attrs = values = self._parse_attrs(attrs, len(first.shape), scope)
-        self._check_shapes(scope, dict(self.name_inputs({name: name for name in inputs})))
-        self._check_support(named)
-        wanted = set(optional_outputs)
-        outputs = {
-            tensor.name: TensorType(_dtype_of(tensor, named), tensor.shape.infer(scope))
-            for tensor in self.outputs
-            if not tensor.optional or tensor.name in wanted
-        }
-        return Call(self, named, outputs, values, scope.axes)
+        scope.attrs = self._parse_attrs(attrs, len(next(iter(named.values())).shape), scope)
+        self._check_shapes(scope, self.name_inputs({name: name for name in inputs}))
+        call = Call(self, named, {}, scope.attrs, scope.axes, scope.dims)
+        self._check_support(call)
+        return call, scope
 
     def _check_shapes(self, scope: Scope, spelt: Mapping[str, str]) -> None:
-        given = [tensor for tensor in self.inputs if tensor.name in scope.shapes]
-        # An element count defines its dimension outright, so patterns can then divide by it.
-        for tensor in sorted(given, key=lambda each: not isinstance(each.shape, Elements)):
-            with located(f"inputs.{spelt[tensor.name]}.shape"):
-                if (
-                    0 in (shape := scope.shapes[tensor.name])
-                    and math.prod(filter(None, shape)) >> 56
-                ):
+        given = [
+            (tensor.shape, scope.shapes[tensor.name], f"inputs.{spelt[tensor.name]}.shape")
+            for tensor in self.inputs
+            if tensor.name in scope.shapes
+        ]
+        equations = []
+        for rule, shape, place in given:
+            with located(place):
+                if 0 in shape and math.prod(filter(None, shape)) > _LARGEST_INDEX:
                     raise InvalidInput(f"{list(shape)} has extents too large to index")
-                tensor.shape.check(scope.shapes[tensor.name], scope)
-                for name in self.nonzero:
-                    if scope.dims.get(name) == 0:
-                        raise InvalidInput(f"{name} must be at least 1 in {tensor.shape}")
+                if isinstance(rule, Dims | Elements):
+                    equations += rule.equations(shape, scope)
+        solve(equations, scope.dims)
+        for name in self.nonzero:
+            if scope.dims.get(name) == 0:
+                raise InvalidInput(f"inputs: {name} must be at least 1")
+        for rule, shape, place in given:
+            with located(place):
+                rule.check(shape, scope)
 
     def _parse_attrs(self, given: Mapping[str, object], rank: int, scope: Scope) -> dict[str, Any]:
         known = [attr.name for attr in self.attrs]
@@ -212,30 +250,26 @@ class Signature:
             )
             with located(f"attrs.{attr.name}{defaulted}"):
                 values[attr.name] = attr.parse(given.get(attr.name, attr.default), rank)
-            if isinstance(attr, FirstAxis | Axis | Axes):
+        for attr in self.attrs:
+            if isinstance(attr, Axes) and values.get(attr.none_if or "") and not values[attr.name]:
+                scope.axes = ()
+            elif isinstance(attr, FirstAxis | Axis | Axes):
                 scope.axes = attr.reduced(values[attr.name], rank)
             elif isinstance(attr, Int):
                 scope.dims[attr.name] = values[attr.name]
-        if values.get("noop_with_empty_axes") and not values["axes"]:
-            scope.axes = ()
         return values
 
-    def _check_support(self, inputs: Mapping[str, TensorType]) -> None:
+    def _check_support(self, call: Call) -> None:
         for tensor in self.inputs:
-            if (given := inputs.get(tensor.name)) is None:
+            if (given := call.inputs.get(tensor.name)) is None:
                 continue
-            types = INDEX_TYPES if tensor.role == "index" else FORMATS
-            if given.dtype not in types:
+            if given.dtype not in (types := tensor.fixed_dtypes or self.dtypes):
                 raise Unsupported(f"{tensor.name} is {given.dtype}, not {' or '.join(types)}")
-            if tensor.role != "index" and given.dtype != (expected := _dtype_of(tensor, inputs)):
-                raise Unsupported(f"{tensor.name} is {given.dtype} in a {expected} call")
+            mix = {given.dtype, call.dtype}
+            if not tensor.fixed_dtypes and len(mix) > 1 and not mix <= FORMATS.keys():
+                raise Unsupported(f"{tensor.name} is {given.dtype} in a {call.dtype} call")
             if len(given.shape) > MAX_RANK:
                 raise Unsupported(f"{tensor.name} has more than {MAX_RANK} axes")
-
-
-def _dtype_of(tensor: Tensor[Any], inputs: Mapping[str, TensorType]) -> str:
-    name = tensor.dtype or next(iter(inputs))
-    return inputs[name].dtype if name in inputs else name
 
 
 def _respell(

@@ -3,10 +3,16 @@
 from builders import tensor
 from hypothesis import strategies as st
 
-from opgauge.reference.ops.registry import OPS
+from opgauge.reference.ops.registry import every_op, short_name
 
-EVERY_OP = [op.name for op in OPS.values()]
-OP_NAMES = EVERY_OP[:5]
+EVERY_OP = [short_name(op) for op in every_op()]
+OP_NAMES = [
+    "GatedRMSNorm",
+    "GatedAdd",
+    "BiasSplitGelu",
+    "MeanVarianceNormalization",
+    "LayerNormalization",
+]
 
 
 @st.composite

@@ -10,13 +10,14 @@ from opgauge.judge.diagnosis import diagnosed
 from opgauge.judge.judge import Judge, Rules
 from opgauge.judge.verdict import verdict
 from opgauge.reference.bounded import Expected
+from opgauge.reference.ops.op import Op
 from opgauge.reference.ops.registry import find
 from opgauge.reference.profiles import profile_named
 from opgauge.reports.text import details
 from opgauge.results import OutputResult, Status
 from opgauge.spec.errors import InvalidInput, Unsupported
 from opgauge.spec.formats import Array
-from opgauge.spec.signature import Signature, Tensor, TensorType
+from opgauge.spec.signature import Tensor, TensorType
 
 Arrays: TypeAlias = Mapping[str, Any] | Sequence[Any] | Any
 """By name, in signature order, or a single array. None stands for one that is absent."""
@@ -57,7 +58,7 @@ def expect(
 ) -> dict[str, Expected]:
     """Each output's true value before its last rounding, and the bound around it, in float64."""
     signature = find(op)
-    every_output = [tensor.name for tensor in signature.outputs]
+    every_output = dict.fromkeys(tensor.name for tensor in signature.outputs)
     return _judge(signature, inputs, attrs, every_output, profile, accumulate).expected()
 
 
@@ -73,7 +74,8 @@ def check(
     """Judge a kernel's outputs. Optional ones may be left out."""
     signature = find(op)
     given = signature.name_outputs(_named(outputs, signature.outputs, "outputs"))
-    judge = _judge(signature, inputs, attrs, list(given), profile, accumulate)
+    dtypes = {name: array.dtype.name for name, array in given.items()}
+    judge = _judge(signature, inputs, attrs, dtypes, profile, accumulate)
     try:
         for name, expected in judge.call.outputs.items():
             check_output(name, given.get(name), expected)
@@ -100,7 +102,12 @@ def assert_correct(
 
 
 def _judge(
-    op: Signature, inputs: Arrays, attrs: Attrs, outputs: list[str], profile: str, accumulate: str
+    op: Op,
+    inputs: Arrays,
+    attrs: Attrs,
+    outputs: Mapping[str, str | None],
+    profile: str,
+    accumulate: str,
 ) -> Judge:
     arrays = _named(inputs, op.inputs, "inputs")
     try:

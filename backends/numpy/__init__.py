@@ -12,7 +12,7 @@ class NumpyBackend(Backend):
     device = Device(f"NumPy {np.__version__}")
 
     def prepare(self, call: Call) -> Kernel:
-        kernel = (elementwise.KERNELS | reductions.KERNELS).get(call.op.name)
+        kernel = (elementwise.KERNELS | reductions.KERNELS).get(call.op.id)
         if kernel is None:
             raise Unsupported(f"there is no NumPy kernel for {call.op.name}")
         return lambda buffers: (

@@ -75,15 +75,18 @@ def _rotary_embedding(call: Call, inputs: Tensors, outputs: Tensors) -> None:
 
 
 KERNELS: dict[str, NumpyKernel] = {
-    "GatedAdd": _pointwise(lambda call, x, y, gate: x + rounded(y * gate, call.dtype)),
-    "BiasSplitGelu": _bias_split_gelu,
-    "Gelu": _pointwise(lambda call, x: _gelu(x, call.attrs["approximate"])),
-    "BiasGelu": _pointwise(lambda _, x, bias: _gelu(x + bias)),
-    "FastGelu": _pointwise(lambda _, x, bias=0: _gelu(x + bias, "tanh")),
-    "QuickGelu": _pointwise(lambda call, x: x * sigmoid(call.attrs["alpha"] * x)),
-    "SwiGLU": _pointwise(_swiglu),
-    "Sigmoid": _pointwise(lambda _, x: sigmoid(x)),
-    "Tanh": _pointwise(lambda _, x: np.tanh(x)),
-    "BiasAdd": _pointwise(lambda _, x, bias, skip: x + bias + skip),
-    "RotaryEmbedding": _rotary_embedding,
+    "com.microsoft.GatedAdd": _pointwise(
+        lambda call, x, y, gate: x + rounded(y * gate, call.dtype)
+    ),
+    "com.microsoft.BiasSplitGelu": _bias_split_gelu,
+    "ai.onnx.Gelu": _pointwise(lambda call, x: _gelu(x, call.attrs["approximate"])),
+    "com.microsoft.Gelu": _pointwise(lambda _, x: _gelu(x)),
+    "com.microsoft.BiasGelu": _pointwise(lambda _, x, bias: _gelu(x + bias)),
+    "com.microsoft.FastGelu": _pointwise(lambda _, x, bias=0: _gelu(x + bias, "tanh")),
+    "com.microsoft.QuickGelu": _pointwise(lambda call, x: x * sigmoid(call.attrs["alpha"] * x)),
+    "ai.onnx.SwiGLU": _pointwise(_swiglu),
+    "ai.onnx.Sigmoid": _pointwise(lambda _, x: sigmoid(x)),
+    "ai.onnx.Tanh": _pointwise(lambda _, x: np.tanh(x)),
+    "com.microsoft.BiasAdd": _pointwise(lambda _, x, bias, skip: x + bias + skip),
+    "ai.onnx.RotaryEmbedding": _rotary_embedding,
 }

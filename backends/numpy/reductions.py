@@ -129,18 +129,20 @@ def _matmul(call: Call, inputs: Tensors, outputs: Tensors) -> None:
 
 
 KERNELS: dict[str, NumpyKernel] = {
-    "GatedRMSNorm": _gated_rms_norm,
-    "MeanVarianceNormalization": _mean_variance_normalization,
-    "LayerNormalization": partial(_layer_normalization, centred=True, staged=True),
-    "RMSNormalization": partial(_layer_normalization, centred=False, staged=True),
-    "SimplifiedLayerNormalization": partial(_layer_normalization, centred=False, staged=False),
-    "SkipLayerNormalization": partial(_skip_normalization, centred=True),
-    "SkipSimplifiedLayerNormalization": partial(_skip_normalization, centred=False),
-    "GroupNormalization": _group_normalization,
-    "InstanceNormalization": _group_normalization,
-    "Softmax": partial(_softmax, log=False),
-    "LogSoftmax": partial(_softmax, log=True),
-    "ReduceSum": partial(_reduce, average=False),
-    "ReduceMean": partial(_reduce, average=True),
-    "MatMul": _matmul,
+    "com.microsoft.GatedRMSNorm": _gated_rms_norm,
+    "ai.onnx.MeanVarianceNormalization": _mean_variance_normalization,
+    "ai.onnx.LayerNormalization": partial(_layer_normalization, centred=True, staged=True),
+    "ai.onnx.RMSNormalization": partial(_layer_normalization, centred=False, staged=True),
+    "ai.onnx.SimplifiedLayerNormalization": partial(
+        _layer_normalization, centred=False, staged=False
+    ),
+    "com.microsoft.SkipLayerNormalization": partial(_skip_normalization, centred=True),
+    "com.microsoft.SkipSimplifiedLayerNormalization": partial(_skip_normalization, centred=False),
+    "ai.onnx.GroupNormalization": _group_normalization,
+    "ai.onnx.InstanceNormalization": _group_normalization,
+    "ai.onnx.Softmax": partial(_softmax, log=False),
+    "ai.onnx.LogSoftmax": partial(_softmax, log=True),
+    "ai.onnx.ReduceSum": partial(_reduce, average=False),
+    "ai.onnx.ReduceMean": partial(_reduce, average=True),
+    "ai.onnx.MatMul": _matmul,
 }

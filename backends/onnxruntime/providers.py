@@ -18,8 +18,8 @@ from opgauge.backends.interface import (
     store_outputs,
 )
 from opgauge.spec.attributes import Choice, Int
+from opgauge.spec.dtypes import INDEX_TYPES
 from opgauge.spec.errors import Unavailable, Unsupported
-from opgauge.spec.formats import INDEX_TYPES
 from opgauge.spec.signature import Call, TensorType
 
 _OPSET = 23

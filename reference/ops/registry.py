@@ -1,30 +1,77 @@
-"""Finding an op by name."""
+"""Defining an op, and finding one by name."""
 
+import pkgutil
+from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from importlib.metadata import entry_points
+from pathlib import Path
+from typing import TypeVar
 
-from opgauge.spec.catalogue import BUNDLED_OPS
-from opgauge.spec.errors import InvalidInput, unknown
+from opgauge.reference.ops.op import Formula, Op
+from opgauge.spec.errors import BadDefinition, InvalidInput, unknown
 from opgauge.spec.signature import Signature
 
-OPS = {op.id: op for op in BUNDLED_OPS}
+AnyFormula = TypeVar("AnyFormula", bound=Formula)
+
+_OPS: dict[str, Op] = {}
+
+
+def define(signature: Signature) -> Callable[[AnyFormula], AnyFormula]:
+    """A decorator that makes an op of a formula. One with a bundled op's id replaces it."""
+
+    def register(formula: AnyFormula) -> AnyFormula:
+        op = Op(**vars(signature), formula=formula)
+        earlier = _OPS.get(op.id)
+        if earlier is None or (is_bundled(earlier) and not is_bundled(op)):
+            _OPS[op.id] = op
+        elif is_bundled(earlier) == is_bundled(op):
+            if vars(earlier) | {"formula": formula} != vars(op):
+                raise BadDefinition(f"another op already has the id {op.id}")
+            _OPS[op.id] = op  # Its file was loaded again.
+        return formula
+
+    return register
+
+
+def is_bundled(op: Op) -> bool:
+    return str(getattr(op.formula, "__module__", "")).startswith(f"{__package__}.")
 
 
 @cache
 def discover() -> None:
-    """Import the installed modules that define ops, which add them to `OPS`."""
+    """Import every module beside this one, and the installed modules that define ops."""
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        import_module(f"{__package__}.{module.name}")
     for entry in entry_points(group="opgauge.ops"):
         entry.load()
 
 
-def lookup(name: str) -> Signature | None:
-    """The op with this id or bare name, in any letter case."""
+def every_op() -> list[Op]:
     discover()
-    matches = (op for op in OPS.values() if name.lower() in (op.id.lower(), op.name.lower()))
-    return next(matches, None)
+    return sorted(_OPS.values(), key=lambda op: (op.name, op.id))
 
 
-def find(name: str) -> Signature:
+def lookup(name: str) -> Op | None:
+    """The op with this id or bare name, in any letter case.
+
+    Of those that share a bare name it means a user's own, so that bundling more ops never changes
+    what a program means, and then ONNX's.
+    """
+    discover()
+    matches = [op for op in _OPS.values() if name.lower() in (op.id.lower(), op.name.lower())]
+    return min(matches, key=lambda op: (is_bundled(op), op.domain != "ai.onnx"), default=None)
+
+
+def short_name(op: Signature) -> str:
+    """The bare name, unless that means another op."""
+    found = lookup(op.name)
+    return op.name if found and found.id == op.id else op.id
+
+
+def find(name: str) -> Op:
     if op := lookup(name):
         return op
-    raise InvalidInput(unknown("op", name.rpartition(".")[2], [op.name for op in OPS.values()]))
+    if namesake := lookup(name.rpartition(".")[2]):
+        raise InvalidInput(f"the op {name} is not defined; {namesake.id} is, and may differ")
+    raise InvalidInput(unknown("op", name.rpartition(".")[2], map(short_name, every_op())))

@@ -5,6 +5,7 @@ from builders import gated_add, layer_norm, tensor
 from shaders import GATED_ADD_LAUNCH, SUM, gated_add_shader
 from strategies import EVERY_OP
 
+from opgauge.fixtures import BUNDLED
 from opgauge.reference.ops.registry import find
 from opgauge.starters import write_starter
 
@@ -18,7 +19,7 @@ def test_the_smallest_launch_file(launch, adapter):
     assert list(done.statuses.values()) == ["pass", "inapplicable", "inapplicable", "pass"]
 
 
-@pytest.mark.parametrize("op", EVERY_OP)
+@pytest.mark.parametrize("op", [op for op in EVERY_OP if (BUNDLED / find(op).id).is_dir()])
 def test_each_starter_passes(verify, tmp_path, wgpu, op):
     launch, _ = write_starter(find(op), tmp_path)
     small = f"numel(shapes.{find(op).inputs[0].name}) < 1e5"

@@ -45,7 +45,8 @@ def test_a_reshape_in_the_middle_of_a_formula():
 @pytest.mark.parametrize("to", [BFLOAT16, FLOAT16, FLOAT32], ids=lambda each: each.name)
 @given(mantissa=st.integers(-(2**26), 2**26), shift=st.integers(0, 26), data=st.data())
 def test_roundings_agree(to, mantissa, shift, data):
-    exponent = data.draw(st.integers(-to.max_exponent - 55, to.max_exponent - 20))
+    largest = int(np.log2(to.max))
+    exponent = data.draw(st.integers(-largest - 55, largest - 20))
     number = np.ldexp(np.float64(mantissa >> shift << shift), exponent)
     nearest = float(correctly_rounded(Exact.input(number).item(), to))
     assert to.round(number) == nearest
@@ -61,7 +62,7 @@ def test_gelu_keeps_its_digits_in_the_negative_tail():
     assert value.tolist() == pytest.approx([0.0202484705, -7.61985302e-23], rel=1e-8, abs=0)
 
 
-@pytest.mark.parametrize("op", EVERY_OP[len(OP_NAMES) :])
+@pytest.mark.parametrize("op", [op for op in EVERY_OP if op not in OP_NAMES])
 def test_the_other_ops_on_fuzzed_cases(op):
     small = (each for each in samples(find(op), 0) if each.case().call.nbytes < 1500)
     for sample in islice(small, 12):

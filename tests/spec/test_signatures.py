@@ -11,7 +11,7 @@ from opgauge.spec.tiles import cut, tiles
 
 def bind(op, attrs=None, outputs=(), **shapes):
     inputs = {name: TensorType("float16", shape) for name, shape in shapes.items()}
-    return find(op).bind(inputs, attrs or {}, outputs)
+    return find(op).bind(inputs, attrs or {}, dict.fromkeys(outputs))
 
 
 def test_outputs_and_defaults_are_inferred():
@@ -31,7 +31,7 @@ def test_outputs_and_defaults_are_inferred():
 @pytest.mark.parametrize(
     ("op", "attrs", "shapes", "message"),
     [
-        ("GatedRMSNorm", {}, {"X": (7,), "scale": (3,), "gate": (7,)}, "with C = 3"),
+        ("GatedRMSNorm", {}, {"X": (7,), "scale": (3,), "gate": (7,)}, "G = 2, C = 3"),
         ("GatedRMSNorm", {}, {"X": (0,), "scale": (0,), "gate": (0,)}, "C must be at least 1"),
         ("GatedRMSNorm", {}, {"X": (2, 3), "scale": (3,), "gate": (3,)}, "inputs.gate.shape"),
         ("GatedAdd", {}, {"X": (2, 3), "Y": (2, 3), "gate": (1, 1)}, "inputs.gate.shape"),

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from opgauge.backends.parallel import in_parallel
+from opgauge.reference.ops.op import Op
 from opgauge.spec.errors import InvalidInput, Unsupported, located, unknown
 from opgauge.spec.fixture import CaseSpec, InputSpec, OutputSpec, Requires
 from opgauge.spec.formats import BFLOAT16, FORMATS, Array
@@ -23,7 +24,7 @@ from opgauge.spec.generators import (
     Source,
     UnknownGenerator,
 )
-from opgauge.spec.signature import Call, Signature, TensorType
+from opgauge.spec.signature import Call, TensorType
 
 Arrays: TypeAlias = Mapping[str, list[float]]
 
@@ -94,12 +95,12 @@ def fill(tensor: Array, source: Source) -> None:
     in_parallel(fill_stretch, range(0, flat.size, STRETCH))
 
 
-def resolve(spec: CaseSpec, op: Signature, arrays: Arrays, path: Path | None = None) -> Case:
+def resolve(spec: CaseSpec, op: Op, arrays: Arrays, path: Path | None = None) -> Case:
     """Check `spec` against the op. Nothing of the tensors' size is allocated."""
     types = {name: TensorType(each.dtype, tuple(each.shape)) for name, each in spec.inputs.items()}
     with located("outputs"):
         spelt_outputs = op.name_outputs({name: name for name in spec.outputs})
-    call = op.bind(types, spec.attrs, spelt_outputs)
+    call = op.bind(types, spec.attrs, {n: spec.outputs[s].dtype for n, s in spelt_outputs.items()})
 
     sources = {}
     for name, spelt in op.name_inputs({name: name for name in spec.inputs}).items():

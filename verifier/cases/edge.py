@@ -13,12 +13,11 @@ from opgauge.cases import patterns
 from opgauge.cases.case import Case, Declared
 from opgauge.cases.recipe import Recipe, reduction_attribute
 from opgauge.judge.judge import Judge
-from opgauge.reference.graph import Graph
+from opgauge.reference.ops.op import Op, graph_of
 from opgauge.spec.attributes import Axes, Axis, Choice, FirstAxis, Float, Int
 from opgauge.spec.errors import InvalidInput, Unsupported
 from opgauge.spec.formats import FORMATS
 from opgauge.spec.shapes import BroadcastsTo, Dims, ceil_div
-from opgauge.spec.signature import Signature
 
 Named: TypeAlias = Iterator[tuple[str, Recipe]]
 
@@ -38,9 +37,9 @@ _TOO_LARGE_TO_SIFT = 1 << 20
 _SUFFIXES = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
 
 
-def edge_cases(op: Signature) -> Iterator[Case]:
+def edge_cases(op: Op) -> Iterator[Case]:
     """Candidates, which `is_telling` should sift."""
-    for dtype in FORMATS:
+    for dtype in op.dtypes:
         base = Recipe(op, dtype)
         families = [_widths, _values, _attributes]
         families += [_shapes, _axes, _operands, _grids] if dtype == "float32" else [_narrow_type]
@@ -49,7 +48,7 @@ def edge_cases(op: Signature) -> Iterator[Case]:
                 yield from _case("edge", name, recipe)
 
 
-def extreme_cases(op: Signature) -> Iterator[Case]:
+def extreme_cases(op: Op) -> Iterator[Case]:
     """What WGSL makes no promise about: non-finite inputs, and float32 overflow."""
     for dtype in ("float32", "float16"):
         for label, value in {"nan": np.nan, "inf": np.inf, "minus_inf": -np.inf}.items():
@@ -91,10 +90,10 @@ def _case(
 
 
 def _reduces(base: Recipe) -> bool:
-    return Graph.of(base.call()).reduction > 2
+    return graph_of(base.call()).reduction > 2
 
 
-def _has_role(op: Signature, role: str) -> bool:
+def _has_role(op: Op, role: str) -> bool:
     return any(tensor.role == role for tensor in op.inputs)
 
 
@@ -179,7 +178,7 @@ def _shapes(base: Recipe) -> Named:
         yield "wide_output", replace(base, leading=(67,), width=24, groups=5)
     if isinstance(first, Dims) and first.terms and first.pattern.endswith("..."):
         yield "many_channels", replace(base, leading=(1,), width=3, groups=257)
-    if isinstance(first, Dims) and any(sum(not n.isdigit() for n in t) > 1 for t in first.terms):
+    if isinstance(first, Dims) and any(len(t.names) > 1 for t in first.terms):
         for groups, width in ((2, 4), (3, 5), (5, 6), (32, 128)):
             yield f"{groups}_groups_of_{width}", replace(base, groups=groups, width=width)
 

@@ -13,11 +13,11 @@ import numpy as np
 from opgauge.cases.case import Case
 from opgauge.cases.random_cases import random_recipe
 from opgauge.cases.recipe import Recipe
+from opgauge.reference.ops.op import Op
 from opgauge.results import Result
 from opgauge.spec.errors import InvalidInput
 from opgauge.spec.formats import Array
 from opgauge.spec.generators import Cycle
-from opgauge.spec.signature import Signature
 from opgauge.spec.writing import spelt_values
 
 Run = Callable[[Case], Result]
@@ -50,7 +50,7 @@ class Sample:
         return {"op": call.op.id, "cases": [case]}
 
 
-def samples(op: Signature, seed: int) -> Iterator[Sample]:
+def samples(op: Op, seed: int) -> Iterator[Sample]:
     for number in count():
         with suppress(InvalidInput):  # The op's shape rules forbid it.
             recipe = random_recipe(op, Random(f"{op.id} {seed} {number}"))

@@ -11,11 +11,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from opgauge.cases.case import Case, UnsupportedCase, resolve
-from opgauge.reference.ops.registry import OPS, lookup
+from opgauge.reference.ops.op import Op
+from opgauge.reference.ops.registry import every_op, lookup
 from opgauge.spec.errors import InvalidInput, Unsupported, located, unknown
 from opgauge.spec.fixture import CaseSpec, FixtureFile
 from opgauge.spec.model import field_path, first_problem, unknown_keys
-from opgauge.spec.signature import Signature
 
 _OP_ID = re.compile(r"(ai|com)(\.[a-z]+)+\.[A-Z]\w*")
 
@@ -26,7 +26,7 @@ class Loaded:
     warnings: list[str] = field(default_factory=list)
 
 
-def load(paths: Sequence[Path], op: Signature | None = None, name: str = "test.json") -> Loaded:
+def load(paths: Sequence[Path], op: Op | None = None, name: str = "test.json") -> Loaded:
     """Read fixture files, and the files called `name` under folders.
 
     `op` selects among files whose op is known, and names the op of the others.
@@ -43,7 +43,7 @@ def load(paths: Sequence[Path], op: Signature | None = None, name: str = "test.j
 
 
 def cases_of(
-    fixture: FixtureFile, path: Path, op: Signature | None, asked_for: bool
+    fixture: FixtureFile, path: Path, op: Op | None, asked_for: bool
 ) -> list[Case | UnsupportedCase]:
     """For a file that was `asked_for` by name, `op` outranks the name of its folder."""
     named = fixture.op or (None if op and asked_for else _op_of_folder(path))
@@ -110,9 +110,7 @@ def _case(spec: CaseSpec, op_name: str, file: FixtureFile, path: Path) -> Case |
     op = lookup(op_name)
     if op is None:
         if not _OP_ID.fullmatch(op_name):
-            raise InvalidInput(
-                f"op: {unknown('op', op_name, [each.name for each in OPS.values()])}"
-            )
+            raise InvalidInput(f"op: {unknown('op', op_name, [each.name for each in every_op()])}")
         return UnsupportedCase(spec.name, op_name, f"the op {op_name} is not defined", path)
     spec = spec.model_copy(update={"tunable_space": file.tunable_space | spec.tunable_space})
     try:

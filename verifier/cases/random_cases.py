@@ -8,16 +8,16 @@ from typing import Any
 from opgauge.cases import patterns
 from opgauge.cases.patterns import Pattern
 from opgauge.cases.recipe import Recipe
+from opgauge.reference.ops.op import Op
 from opgauge.spec.attributes import Attribute, Axes, Axis, Choice, FirstAxis, Int
-from opgauge.spec.formats import FORMATS
+from opgauge.spec.dtypes import USUAL_FLOATS
 from opgauge.spec.shapes import BroadcastsTo
-from opgauge.spec.signature import Signature
 
 _MOST_ELEMENTS = 1 << 15
 
 
-def random_recipe(op: Signature, random: Random) -> Recipe:
-    dtype, width = random.choices(list(FORMATS), [5, 4, 1])[0], _extent(random, 13)
+def random_recipe(op: Op, random: Random) -> Recipe:
+    dtype, width = random.choices(USUAL_FLOATS, [5, 4, 1])[0], _extent(random, 13)
     leading: list[int] = []
     for _ in range(random.choice([0, 1, 1, 1, 2, 2, 3, 5])):
         room = _MOST_ELEMENTS // (width * math.prod(leading))

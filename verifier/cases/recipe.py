@@ -11,11 +11,12 @@ import numpy as np
 from opgauge.cases import patterns
 from opgauge.cases.case import Case, Declared
 from opgauge.cases.patterns import Canvas, Pattern
+from opgauge.reference.ops.op import Op
 from opgauge.spec.attributes import Axes, Axis, FirstAxis, Int
 from opgauge.spec.formats import Array, Shape
 from opgauge.spec.generators import STRETCH, Cycle, Source
 from opgauge.spec.shapes import BroadcastsTo, Dims, Elements, InputRule, Scope
-from opgauge.spec.signature import Call, Signature, Tensor, TensorType
+from opgauge.spec.signature import Call, Tensor, TensorType
 
 _BY_ROLE: dict[str, Pattern] = {
     "data": patterns.unlike_rows,
@@ -31,7 +32,7 @@ _POOL = 131_101
 
 @dataclass(frozen=True)
 class Recipe:
-    op: Signature
+    op: Op
     dtype: str = "float32"
     leading: Shape = (3,)
     width: int = 32
@@ -79,7 +80,7 @@ class Recipe:
             t.name: TensorType("int64" if t.role == "index" else self.dtype, shapes[t.name])
             for t in given
         }
-        outputs = [tensor.name for tensor in self.op.outputs if tensor.name not in left_out]
+        outputs = {tensor.name: None for tensor in self.op.outputs if tensor.name not in left_out}
         return replace(self.op.bind(types, attrs, outputs), label=label)
 
     def _scope(self, counts: dict[str, int]) -> Scope:
@@ -88,10 +89,10 @@ class Recipe:
         if not first.terms:
             return Scope({}, rest=(*self.leading, self.width))
         if first.pattern.endswith("..."):  # Channels come first, and the width is what follows.
-            names = [name for term in first.terms for name in term]
+            names = [name for term in first.terms for name in term.names]
             dims = dict.fromkeys(names, 2 + self.groups * (self.width % 2)) | counts
             return Scope({}, dims | {names[0]: math.prod(self.leading)}, (self.width,))
-        *outer, last = ([name for name in term if not name.isdigit()] for term in first.terms)
+        *outer, last = (term.names for term in first.terms)
         dims = dict.fromkeys(last, self.groups) | {last[-1]: self.width}
         # Named axes take the innermost leading extents. Without `...`, the first takes the rest.
         extents = (1,) * (len(outer) - len(self.leading)) + self.leading
@@ -110,9 +111,7 @@ class Recipe:
         if isinstance(rule, Elements):
             return (scope.dims[rule.name],)
         if isinstance(rule, Dims):
-            for missing in {
-                n for term in rule.terms for n in term if not n.isdigit()
-            } - scope.dims.keys():
+            for missing in {n for term in rule.terms for n in term.names} - scope.dims.keys():
                 scope.dims[missing] = 2 + self.groups
             return rule.infer(scope)
         assert isinstance(rule, BroadcastsTo), "irregular shapes need an example"
@@ -126,7 +125,7 @@ class Recipe:
         return tuple(extent if full else 1 for extent, full in kept)[::-1]
 
 
-def reduction_attribute(op: Signature) -> FirstAxis | Axis | Axes | None:
+def reduction_attribute(op: Op) -> FirstAxis | Axis | Axes | None:
     return next((attr for attr in op.attrs if isinstance(attr, FirstAxis | Axis | Axes)), None)
 
 

@@ -8,7 +8,7 @@ from opgauge.cases.case import Case, UnsupportedCase
 from opgauge.cases.edge import edge_cases, extreme_cases, is_telling
 from opgauge.cases.loading import Loaded, load
 from opgauge.fixtures import BUNDLED
-from opgauge.reference.ops.registry import OPS, find
+from opgauge.reference.ops.registry import every_op, find
 from opgauge.spec.errors import InvalidInput, unknown
 
 _GENERATORS = {"edge": edge_cases, "extreme": extreme_cases}
@@ -40,7 +40,7 @@ class Selection:
         for suite in suites:
             if suite not in ("fixtures", *_GENERATORS):
                 raise InvalidInput(unknown("suite", suite, ["fixtures", *_GENERATORS]))
-            for each in [op] if op else OPS.values():
+            for each in [op] if op else every_op():
                 loaded.cases += _GENERATORS[suite](each) if suite in _GENERATORS else []
         loaded.cases = [
             case

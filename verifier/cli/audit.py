@@ -24,6 +24,7 @@ def audit(
     from opgauge.cases.case import Case
     from opgauge.cases.selection import Selection
     from opgauge.planted.audit import audit as run_audit
+    from opgauge.reference.ops.op import op_of
 
     loaded = Selection(paths or (), op, keyword, None, max_size, suite or ()).load()
     cases = [case for case in loaded.cases if isinstance(case, Case)]
@@ -34,7 +35,7 @@ def audit(
         complain("warning", warning)
     if not cases:
         raise InvalidInput("there is no case to audit")
-    for each in dict.fromkeys(case.call.op for case in cases):
+    for each in dict.fromkeys(op_of(case.call) for case in cases):
         found = run_audit(each, [case for case in cases if case.call.op == each])
         print(*map(printable, _lines(found)), "", sep="\n", flush=True)
 

@@ -33,11 +33,11 @@ def explain(
     from opgauge.judge.judge import Judge, Rules
     from opgauge.manual.element import explain_element, flat_index
     from opgauge.manual.page import op_page
-    from opgauge.reference.ops.registry import OPS, find
+    from opgauge.reference.ops.registry import every_op, find
     from opgauge.reference.profiles import profile_named
 
     if op is None:
-        print(*OPS, sep="\n")
+        print(*(each.id for each in every_op()), sep="\n")
     elif case is None:
         if paths or index or output:
             raise InvalidInput("name the case to explain with --case")

@@ -47,7 +47,7 @@ def fuzz(
     """Run random cases. Shrink each op's first failure, and save it as a fixture."""
     from opgauge.cases.fuzz import samples, shrink
     from opgauge.judge.judge import Rules
-    from opgauge.reference.ops.registry import OPS, find
+    from opgauge.reference.ops.registry import every_op, find
     from opgauge.reference.profiles import profile_named
     from opgauge.run import session
     from opgauge.run.runner import Settings, run_case
@@ -57,7 +57,7 @@ def fuzz(
     targets = Targets(
         [backend or ("wgpu" if kernel or adapter else "numpy")], adapter, kernel, arrays
     )
-    ops = [find(name)] if (name := targets.op(op)) else list(OPS.values())
+    ops = [find(name)] if (name := targets.op(op)) else every_op()
     targets.check([next(samples(each, seed)).case() for each in ops], when)
     settings = Settings(Rules(profile_named(profile, accumulate)), timeout, when=when)
     limit = count or (200 if seconds is None else None)

@@ -8,6 +8,7 @@ from opgauge.judge.judge import Judge
 from opgauge.judge.picture import picture
 from opgauge.planted.bugs import bugs_for
 from opgauge.reference.bounded import Expected
+from opgauge.reference.ops.op import op_of
 from opgauge.results import OutputResult
 from opgauge.spec.formats import Array
 from opgauge.spec.tiles import as_matrix
@@ -71,7 +72,7 @@ def _which_bug(judge: Judge, name: str, got: Array, wrong: Array) -> str | None:
     expected = judge.expected()[name]
     distances = {
         bug: _distance(got, bug.run(judge.call, judge.inputs)[name], expected)
-        for bug in bugs_for(judge.call.op)
+        for bug in bugs_for(op_of(judge.call))
     }
     best = min(distances.values())
     close = [bug for bug, distance in distances.items() if distance <= 2 * best + 1e-3]

@@ -13,6 +13,7 @@ from opgauge.judge.compare import Comparison, against_bound, against_tolerance
 from opgauge.judge.tile_reference import TileReference
 from opgauge.reference.bounded import Expected
 from opgauge.reference.graph import Graph
+from opgauge.reference.ops.op import graph_of
 from opgauge.reference.profiles import PORTABLE, Profile
 from opgauge.results import Element, OutputResult, Test
 from opgauge.spec.formats import FORMATS, Array
@@ -45,7 +46,7 @@ class Judge:
 
     @cached_property
     def graph(self) -> Graph:
-        return Graph.of(self.call)
+        return graph_of(self.call)
 
     def reference(self, tile: Tile, thorough: bool = False) -> TileReference:
         return TileReference(self.call, self.graph, self.inputs, tile, self.rules.profile, thorough)

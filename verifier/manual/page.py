@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from importlib.resources import files
 from itertools import groupby
 
 import numpy as np
@@ -12,13 +11,13 @@ from opgauge.cases import patterns
 from opgauge.cases.recipe import Recipe
 from opgauge.judge.judge import Judge, Rules
 from opgauge.planted.bugs import bugs_for
-from opgauge.reference.graph import Graph
+from opgauge.reference.ops.op import Op, graph_of
 from opgauge.reference.printer import formula_lines, step_texts
 from opgauge.reference.profiles import PORTABLE, STRICT
 from opgauge.spec.attributes import Float
 from opgauge.spec.errors import InvalidInput
 from opgauge.spec.formats import Array
-from opgauge.spec.signature import Call, Signature
+from opgauge.spec.signature import Call
 
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__, ""),
@@ -37,18 +36,15 @@ _SPECIAL_ROWS = {
 }
 
 
-def op_page(op: Signature) -> str:
+def op_page(op: Op) -> str:
     # Each number stands for its attribute, which is then printed by name.
     floats = [attr.name for attr in op.attrs if isinstance(attr, Float)]
     symbols = {float(np.float32(0.0123 + number)): name for number, name in enumerate(floats)}
     attrs = {name: value for value, name in symbols.items()}
-    graph = Graph.of(Recipe(op, "float16", attrs=attrs, left_out=frozenset()).call())
+    graph = graph_of(Recipe(op, "float16", attrs=attrs, left_out=frozenset()).call())
     texts = step_texts(graph, symbols)
     roundings = [(texts[step.args[0]], step.params) for step in graph.steps if step.op == "round"]
-    notes = files(__package__) / "notes" / f"{op.name}.md"
-    summary, _, sources = (
-        notes.read_text("utf-8").partition("\n---\n") if notes.is_file() else ("", "", "")
-    )
+    summary, _, sources = op.notes.partition("\n---\n")
     example = Recipe(
         op, leading=(1,), width=2 if op.example else 4, left_out=frozenset(op.optional)
     )

@@ -12,14 +12,14 @@ from opgauge.judge.verdict import verdict
 from opgauge.planted.bugs import bugs_for
 from opgauge.planted.catalogue import Planted
 from opgauge.planted.simulation import Simulation
+from opgauge.reference.ops.op import Op
 from opgauge.spec.errors import InvalidInput
 from opgauge.spec.formats import Array
-from opgauge.spec.signature import Signature
 
 
 @dataclass
 class Audit:
-    op: Signature
+    op: Op
     caught: dict[Planted, str] = field(default_factory=dict)
     """By the smallest case that catches it."""
     survivors: dict[Planted, str | None] = field(default_factory=dict)
@@ -30,7 +30,7 @@ class Audit:
     """For each case with a tolerance, the median of that over the derived bound."""
 
 
-def audit(op: Signature, cases: Sequence[Case]) -> Audit:
+def audit(op: Op, cases: Sequence[Case]) -> Audit:
     found = Audit(op, caught=first_catches(bugs_for(op), cases))
     survivors = [bug for bug in bugs_for(op) if bug not in found.caught]
     edge = [

@@ -33,8 +33,8 @@ from opgauge.planted.mistakes import (
     zero,
 )
 from opgauge.planted.simulation import f32, in_lanes, serial
+from opgauge.reference.ops.op import Op
 from opgauge.spec.attributes import Choice, Float
-from opgauge.spec.signature import Signature
 
 _BY_KIND: dict[str, list[Planted]] = {
     "narrow intermediate": [
@@ -280,5 +280,5 @@ _BY_KIND: dict[str, list[Planted]] = {
 BUGS = [replace(bug, kind=kind) for kind, bugs in _BY_KIND.items() for bug in bugs]
 
 
-def bugs_for(op: Signature) -> list[Planted]:
+def bugs_for(op: Op) -> list[Planted]:
     return [bug for bug in BUGS if bug.applies_to(op)]

@@ -7,11 +7,11 @@ from typing import TypeAlias
 
 from opgauge.cases.recipe import Recipe, reduction_attribute
 from opgauge.planted.simulation import Simulation
-from opgauge.reference.graph import Graph
+from opgauge.reference.ops.op import Op, graph_of
 from opgauge.spec.attributes import Choice
 from opgauge.spec.formats import Array
 from opgauge.spec.shapes import BroadcastsTo
-from opgauge.spec.signature import Call, Signature
+from opgauge.spec.signature import Call
 
 Change: TypeAlias = Callable[[Simulation], Simulation]
 
@@ -27,7 +27,7 @@ class Planted:
     instead: str = ""
     """What the op does instead, where that is worth saying."""
 
-    def applies_to(self, op: Signature) -> bool:
+    def applies_to(self, op: Op) -> bool:
         has = traits(op)
         return all(
             need[1:] not in has if need[0] == "!" else has & set(need.split("|"))
@@ -42,9 +42,9 @@ class Planted:
 
 
 @cache
-def traits(op: Signature) -> frozenset[str]:
+def traits(op: Op) -> frozenset[str]:
     """The words in an op's formula, the roles and attributes in its signature, and the like."""
-    steps = Graph.of(Recipe(op, "float16", left_out=frozenset()).call()).steps
+    steps = graph_of(Recipe(op, "float16", left_out=frozenset()).call()).steps
     found = {step.op for step in steps} | {attr.name for attr in op.attrs}
     found |= {tensor.role for tensor in op.tensors}
     facts = {

@@ -5,8 +5,8 @@ import numpy as np
 from opgauge.planted.catalogue import Change, Planted
 from opgauge.planted.changes import steps, words
 from opgauge.planted.simulation import Word, f32, in_lanes, serial
+from opgauge.reference.ops.op import Op
 from opgauge.spec.formats import FORMATS, Array
-from opgauge.spec.signature import Signature
 
 
 def _tree(rows: Array) -> Array:
@@ -107,5 +107,5 @@ CONTROLS = [
 ]
 
 
-def controls_for(op: Signature) -> list[Planted]:
+def controls_for(op: Op) -> list[Planted]:
     return [control for control in CONTROLS if control.applies_to(op)]

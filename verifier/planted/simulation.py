@@ -9,6 +9,7 @@ import numpy as np
 
 from opgauge.reference.ball import below_diagonal, joined
 from opgauge.reference.graph import Graph
+from opgauge.reference.ops.op import graph_of
 from opgauge.reference.sums import Axes, as_rows
 from opgauge.spec.formats import Array
 from opgauge.spec.signature import Call
@@ -77,7 +78,7 @@ class Simulation:
     def run(self) -> dict[str, Array]:
         arithmetic = _Arithmetic({**_PLAIN, **self.words})
         with np.errstate(all="ignore"):
-            results = self.rewrite(Graph.of(self.call)).evaluate(arithmetic, self.inputs)
+            results = self.rewrite(graph_of(self.call)).evaluate(arithmetic, self.inputs)
             outputs = {
                 name: np.array(arithmetic.store(results[name], each.dtype), order="C").reshape(
                     each.shape

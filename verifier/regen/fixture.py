@@ -15,12 +15,12 @@ from opgauge.cases.selection import check_sizes
 from opgauge.judge.judge import Contradiction, Judge
 from opgauge.reference.bounded import Expected
 from opgauge.reference.exact import exact_outputs
+from opgauge.reference.ops.op import Op
 from opgauge.regen.editing import edited
 from opgauge.regen.values import covering_tolerances, pinned_values
 from opgauge.spec.errors import located
 from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.generators import FillFloat32, Random
-from opgauge.spec.signature import Signature
 from opgauge.spec.writing import spelt_values
 
 _MARK = "regenerated"
@@ -31,7 +31,7 @@ _INPUTS_PER_VALUE = 16
 
 @dataclass(frozen=True)
 class Options:
-    op: Signature | None
+    op: Op | None
     force: bool
     max_values: int
     max_bytes: int

@@ -21,7 +21,7 @@ _TEMPLATES = Environment(
 
 def write_starter(op: Signature, folder: Path) -> list[Path]:
     try:
-        own = _TEMPLATES.get_template(f"ops/{op.name}.wgsl").make_module({"op": op})
+        own = _TEMPLATES.get_template(f"ops/{op.id}.wgsl").make_module({"op": op})
     except TemplateNotFound:
         raise InvalidInput(f"there is no starter for {op.name}") from None
     settings = {"params": {}, "values": {}, **vars(own)}

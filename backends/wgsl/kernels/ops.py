@@ -81,38 +81,50 @@ def _zeros(call: Call, device: Device) -> Plan:
 
 
 _PLANS: dict[str, Callable[[Call, Device], Plan]] = {
-    "GatedAdd": partial(_pointwise, "gated_add.wgsl"),
-    "BiasAdd": partial(_pointwise, "bias_add.wgsl"),
-    "SwiGLU": partial(_pointwise, "swiglu.wgsl"),
+    "com.microsoft.GatedAdd": partial(_pointwise, "gated_add.wgsl"),
+    "com.microsoft.BiasAdd": partial(_pointwise, "bias_add.wgsl"),
+    "ai.onnx.SwiGLU": partial(_pointwise, "swiglu.wgsl"),
     **dict.fromkeys(
-        ("Gelu", "BiasGelu", "FastGelu", "QuickGelu", "Sigmoid", "Tanh"),
+        (
+            "ai.onnx.Gelu",
+            "com.microsoft.Gelu",
+            "com.microsoft.BiasGelu",
+            "com.microsoft.FastGelu",
+            "com.microsoft.QuickGelu",
+            "ai.onnx.Sigmoid",
+            "ai.onnx.Tanh",
+        ),
         partial(_pointwise, "activation.wgsl"),
     ),
-    "BiasSplitGelu": _bias_split_gelu,
-    "RotaryEmbedding": _rotary_embedding,
-    "GatedRMSNorm": _gated_rms_norm,
-    "MeanVarianceNormalization": partial(
+    "com.microsoft.BiasSplitGelu": _bias_split_gelu,
+    "ai.onnx.RotaryEmbedding": _rotary_embedding,
+    "com.microsoft.GatedRMSNorm": _gated_rms_norm,
+    "ai.onnx.MeanVarianceNormalization": partial(
         _over_axes, "mean_variance_normalization.wgsl", "variance", epsilon_power=1
     ),
-    "LayerNormalization": partial(_over_axes, "affine.wgsl", "variance", staged=True),
-    "RMSNormalization": partial(_over_axes, "affine.wgsl", "mean_square", staged=True),
-    "SimplifiedLayerNormalization": partial(_over_axes, "affine.wgsl", "mean_square", staged=False),
-    "SkipLayerNormalization": partial(_over_axes, "skip.wgsl", "variance", staged=False),
-    "SkipSimplifiedLayerNormalization": partial(
+    "ai.onnx.LayerNormalization": partial(_over_axes, "affine.wgsl", "variance", staged=True),
+    "ai.onnx.RMSNormalization": partial(_over_axes, "affine.wgsl", "mean_square", staged=True),
+    "ai.onnx.SimplifiedLayerNormalization": partial(
+        _over_axes, "affine.wgsl", "mean_square", staged=False
+    ),
+    "com.microsoft.SkipLayerNormalization": partial(
+        _over_axes, "skip.wgsl", "variance", staged=False
+    ),
+    "com.microsoft.SkipSimplifiedLayerNormalization": partial(
         _over_axes, "skip.wgsl", "mean_square", staged=False
     ),
-    "GroupNormalization": _group_normalization,
-    "InstanceNormalization": _group_normalization,
-    "Softmax": partial(_over_axes, "softmax.wgsl", "exponentials", log=False),
-    "LogSoftmax": partial(_over_axes, "softmax.wgsl", "exponentials", log=True),
-    "ReduceSum": partial(_reduce, average=False),
-    "ReduceMean": partial(_reduce, average=True),
-    "MatMul": matmul,
+    "ai.onnx.GroupNormalization": _group_normalization,
+    "ai.onnx.InstanceNormalization": _group_normalization,
+    "ai.onnx.Softmax": partial(_over_axes, "softmax.wgsl", "exponentials", log=False),
+    "ai.onnx.LogSoftmax": partial(_over_axes, "softmax.wgsl", "exponentials", log=True),
+    "ai.onnx.ReduceSum": partial(_reduce, average=False),
+    "ai.onnx.ReduceMean": partial(_reduce, average=True),
+    "ai.onnx.MatMul": matmul,
 }
 
 
 def bundled_plan(call: Call, device: Device) -> Plan:
-    if call.op.name not in _PLANS:
+    if call.op.id not in _PLANS:
         raise Unsupported(f"there is no bundled WGSL kernel for {call.op.name}")
     if any(tensor.dtype == "bfloat16" for tensor in call.tensors.values()):
         raise Unsupported("WGSL has no bfloat16")
@@ -120,4 +132,4 @@ def bundled_plan(call: Call, device: Device) -> Plan:
         return Plan(())
     if len(call.outputs) == 1 and not next(iter(call.inputs.values())).size:
         return _zeros(call, device)
-    return _PLANS[call.op.name](call, device)
+    return _PLANS[call.op.id](call, device)

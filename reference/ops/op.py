@@ -1,0 +1,111 @@
+"""An op: a signature, with the formula that gives it a meaning."""
+
+import inspect
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import TypeAlias
+
+from opgauge.reference.graph import Graph
+from opgauge.reference.vocabulary import Expr
+from opgauge.spec.dtypes import USUAL_FLOATS
+from opgauge.spec.errors import BadDefinition, InvalidInput
+from opgauge.spec.formats import FORMATS, Shape
+from opgauge.spec.shapes import Irregular, OutputRule
+from opgauge.spec.signature import Call, Signature, Tensor, TensorType
+
+Formula: TypeAlias = Callable[..., Expr | tuple[Expr, ...]]
+"""Takes the inputs in signature order, any attributes that it names, and the reduced `axes`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Op(Signature):
+    formula: Formula
+
+    @property
+    def notes(self) -> str:
+        """The formula's docstring: a summary and then, after `---`, where sources disagree."""
+        return inspect.getdoc(self.formula) or ""
+
+    def bind(
+        self,
+        inputs: Mapping[str, TensorType],
+        attrs: Mapping[str, object],
+        outputs: Mapping[str, str | None] | None = None,
+    ) -> Call:
+        """Check the inputs and attributes, fill in defaults and infer the outputs.
+
+        `outputs` asks for optional outputs. A dtype beside a name is taken if the op allows it.
+        """
+        call, scope = self.check(inputs, attrs)
+        asked = outputs or {}
+        wanted = [each for each in self.outputs if not each.optional or each.name in asked]
+        ruled = {t.name: t.shape.infer(scope) for t in wanted if not isinstance(t.shape, Irregular)}
+        results: Mapping[str, Expr] = {}
+        # A formula need not cope with calls whose outputs are known to be empty.
+        empty = len(ruled) == len(wanted) and all(0 in shape for shape in ruled.values())
+        with suppress(*[BadDefinition] * empty):
+            results = self._results(call)
+        types = {}
+        for tensor in wanted:
+            name, result = tensor.name, results.get(tensor.name)
+            shape = ruled[name] if name in ruled else results[name].shape
+            if result is not None and _squeezed(result.shape) != _squeezed(shape):
+                raise BadDefinition(
+                    f"the formula of {self.name} gives {name} the shape {list(result.shape)}, "
+                    f"and its signature says {tensor.shape}, which is {list(shape)}"
+                )
+            dtype, *others = _output_dtypes(tensor, call, result)
+            types[name] = TensorType(
+                next((t for t in others if t == asked.get(name)), dtype), shape
+            )
+        return replace(call, outputs=types)
+
+    def _results(self, call: Call) -> dict[str, Expr]:
+        inputs = {
+            name: Expr("input", (), tensor.shape, {"name": name, "dtype": tensor.dtype})
+            for name, tensor in call.inputs.items()
+        }
+        try:
+            returned = call.partial(self.formula, inputs, axes=call.axes)()
+        except InvalidInput:
+            raise
+        except (Exception, SystemExit) as error:
+            frames = traceback.extract_tb(error.__traceback__)[1:]
+            line = f" (at {frames[0].filename}:{frames[0].lineno})" if frames else ""
+            given = ", ".join(f"{name} {tensor}" for name, tensor in call.inputs.items())
+            cause = f"{type(error).__name__}: {error}{line}"
+            raise BadDefinition(f"the formula of {self.name} fails on {given}: {cause}") from None
+        results = returned if isinstance(returned, tuple | list) else (returned,)
+        if len(results) != len(self.outputs) or not all(isinstance(r, Expr) for r in results):
+            names = ", ".join(tensor.name for tensor in self.outputs)
+            raise BadDefinition(f"the formula of {self.name} should return a tensor for {names}")
+        return {tensor.name: result for tensor, result in zip(self.outputs, results, strict=True)}
+
+    def __reduce__(self) -> tuple[Callable[[], Signature], tuple[()]]:
+        """A backend's process gets the signature alone, and never sees the formula."""
+        return partial(Signature, **{f.name: getattr(self, f.name) for f in fields(Signature)}), ()
+
+
+def op_of(call: Call) -> Op:
+    assert isinstance(call.op, Op), "a call loses its formula when it is sent to a backend"
+    return call.op
+
+
+def graph_of(call: Call) -> Graph:
+    results = op_of(call)._results(call)
+    return Graph.trace({name: results[name] for name in call.outputs})
+
+
+def _output_dtypes(tensor: Tensor[OutputRule], call: Call, result: Expr | None) -> tuple[str, ...]:
+    """The type that an output has, and then any that it may be asked for in."""
+    if tensor.fixed_dtypes:
+        return tensor.fixed_dtypes
+    own = call.inputs[tensor.dtype].dtype if tensor.dtype in call.inputs else call.dtype
+    return (own, call.dtype, "float32") if own in FORMATS and call.dtype in USUAL_FLOATS else (own,)
+
+
+def _squeezed(shape: Shape) -> Shape:
+    return tuple(extent for extent in shape if extent != 1)

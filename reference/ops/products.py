@@ -1,0 +1,44 @@
+"""Matrix products."""
+
+from opgauge.reference import vocabulary as v
+from opgauge.reference.ops.registry import define
+from opgauge.reference.vocabulary import Expr
+from opgauge.spec.irregular import matmul_example
+from opgauge.spec.shapes import (
+    Irregular,
+)
+from opgauge.spec.signature import Signature, Tensor
+
+
+@define(
+    Signature(
+        "ai.onnx.MatMul",
+        inputs=(
+            Tensor("A", Irregular("(..., M, K) or (K)")),
+            Tensor("B", Irregular("(..., K, N) or (K)"), "scale"),
+        ),
+        outputs=(Tensor("Y", Irregular("(..., M, N), as in NumPy")),),
+        example=matmul_example,
+    )
+)
+def mat_mul(a: Expr, b: Expr) -> Expr:
+    """The matrix product, with NumPy's rules for batches and vectors. Its sums are float32, in any
+    usual order.
+
+    ---
+    - ONNX does not fix the accumulator's type. Operands rounded to TF32 fail.
+    """
+    v.require(
+        bool(a.shape and b.shape)
+        and a.shape[-1] == b.shape[-2:][0]
+        and all(
+            1 in pair or pair[0] == pair[1]
+            for pair in zip(a.shape[-3::-1], b.shape[-3::-1], strict=False)
+        ),
+        f"A {list(a.shape)} and B {list(b.shape)} cannot be multiplied",
+    )
+    y = v.matmul(
+        a if len(a.shape) > 1 else a.reshape(1, a.size),
+        b if len(b.shape) > 1 else b.reshape(b.size, 1),
+    )
+    return y.reshape(*y.shape[:-2], *a.shape[-2:-1], *(b.shape[-1:] if len(b.shape) > 1 else ()))

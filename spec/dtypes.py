@@ -1,0 +1,25 @@
+"""The types that a tensor can have, and the type of a result that mixes two of them."""
+
+from functools import cache
+
+import numpy as np
+
+from opgauge.spec.formats import FORMATS
+
+USUAL_FLOATS = ("float32", "float16", "bfloat16")
+"""What an op's T may be, unless its signature says otherwise."""
+INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
+INDEX_TYPES = ("int64", "int32", "uint32")
+DTYPES = (*FORMATS, *INTEGERS, "bool")
+
+
+@cache
+def promoted(first: str, second: str) -> str:
+    """As in PyTorch: a float outranks any integer, and otherwise the result holds both."""
+    if floats := [FORMATS[name] for name in (first, second) if name in FORMATS]:
+        return next(
+            (each.name for each in floats if all(each.holds(other) for other in floats)), "float32"
+        )
+    if (common := np.promote_types(first, second).name) not in DTYPES:
+        raise ValueError(f"no integer type holds both {first} and {second}: convert one of them")
+    return common

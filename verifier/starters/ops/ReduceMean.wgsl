@@ -1,1 +1,0 @@
-{% extends "ops/ReduceSum.wgsl" %}
