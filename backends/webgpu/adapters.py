@@ -1,7 +1,9 @@
 """Listing the adapters that wgpu offers, and choosing one."""
 
 import os
+import sys
 import tempfile
+from functools import cache
 
 import wgpu
 from pydantic.alias_generators import to_camel
@@ -18,15 +20,25 @@ _KINDS = {
 }
 _FEATURE_NAMES = {"subgroup": "subgroups"}
 
-NO_ADAPTER = (
-    "no WebGPU adapter was found. Install your GPU's Vulkan driver or, to run on the CPU, "
-    "Mesa's: `apt-get install mesa-vulkan-drivers` on Debian and Ubuntu, "
-    "`dnf install mesa-vulkan-drivers` on Fedora."
-)
+_DRIVER_HINTS = {
+    "darwin": "It needs a Mac with Metal, which a virtual machine may lack.",
+    "win32": "Install your GPU's driver, for Direct3D 12 or Vulkan.",
+    "linux": (
+        "Install your GPU's Vulkan driver or, to run on the CPU, "
+        "Mesa's: `apt-get install mesa-vulkan-drivers` on Debian and Ubuntu, "
+        "`dnf install mesa-vulkan-drivers` on Fedora."
+    ),
+}
+NO_ADAPTER = f"no WebGPU adapter was found. {_DRIVER_HINTS.get(sys.platform, '')}"
 
 
+@cache
 def list_adapters() -> list[wgpu.GPUAdapter]:
-    """Best first: hardware before software, and OpenGL last among equals."""
+    """Best first: hardware before software, and OpenGL last among equals.
+
+    A process must list them only once. Listing takes wgpu's one EGL context without the lock of
+    any earlier adapter, and a device's polling thread that wants it then aborts with BadAccess.
+    """
     os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())  # Mesa complains without it.
 
     def rank(adapter: wgpu.GPUAdapter) -> tuple[int, bool]:

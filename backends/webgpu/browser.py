@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from playwright.sync_api import Error, sync_playwright
+from playwright.sync_api import Browser, BrowserType, Error, sync_playwright
 
 from opgauge.backends.interface import BackendSpec, Device
 from opgauge.backends.webgpu.backend import WebGpuBackend
@@ -17,23 +17,43 @@ from opgauge.spec.errors import Unavailable
 from opgauge.spec.formats import Array
 
 _EXECUTABLES = ("chromium", "chromium-browser", "google-chrome", "chrome")
+_CHANNELS = (None, "chrome", "msedge")
+"""Playwright's own Chromium, and the browsers whose usual place on each platform it knows."""
+_OLDEST_VERSION = 140
+
+
+def launch(chromium: BrowserType) -> Browser:
+    """The first browser that starts and is new enough, beginning with those on PATH."""
+    on_path = dict.fromkeys(filter(None, map(shutil.which, _EXECUTABLES)))
+    problems = []
+    for path, channel in [(path, None) for path in on_path] + [(None, c) for c in _CHANNELS]:
+        try:
+            browser = chromium.launch(
+                executable_path=path, channel=channel, args=["--enable-unsafe-webgpu"]
+            )
+        except Error as error:
+            problems.append(error.message.splitlines()[0])
+            continue
+        if int(browser.version.partition(".")[0]) >= _OLDEST_VERSION:
+            return browser
+        problems.append(f"{path or channel or 'Chromium'} is version {browser.version}")
+        browser.close()
+    hint = (
+        f"install Chrome, Edge or Chromium {_OLDEST_VERSION} or later, "
+        "or run `playwright install chromium`"
+    )
+    raise Unavailable("\n  ".join([hint, *problems]))
 
 
 class BrowserBackend(WebGpuBackend):
     def __init__(self, spec: BackendSpec) -> None:
         super().__init__(spec)
         self._playwright = sync_playwright().start()
-        executable = next(filter(None, map(shutil.which, _EXECUTABLES)), None)
         try:
-            self._browser = self._playwright.chromium.launch(
-                executable_path=executable, args=["--enable-unsafe-webgpu"]
-            )
-        except Error as error:
+            self._browser = launch(self._playwright.chromium)
+        except Unavailable:
             self._playwright.stop()
-            raise Unavailable(
-                "put Chromium on PATH (`apt-get install chromium`), or run "
-                f"`playwright install chromium`. {error.message.splitlines()[0]}"
-            ) from None
+            raise
         self._page = self._browser.new_page()
         self._page.goto(Path(__file__).with_name("browser.html").as_uri())
         if not (found := self._call("start")):

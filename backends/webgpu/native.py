@@ -73,6 +73,8 @@ class WgpuBackend(WebGpuBackend):
 
     def uncapped_adapter(self) -> str:
         for position, adapter in enumerate(list_adapters()):
+            if adapter is self._gpu.adapter:
+                continue
             with suppress(RuntimeError):  # Some adapters are listed and cannot make a device.
                 if WgpuBackend(BackendSpec("wgpu", str(position))).loop_cap is None:
                     return f"--adapter {position}, {describe(adapter).name}"
