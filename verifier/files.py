@@ -18,3 +18,13 @@ def replace_file(path: Path, contents: bytes) -> None:
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(path)
+
+
+def save_beside(path: Path, contents: bytes) -> Path:
+    """Save as `path`, or under the next free number if a file with other contents is there."""
+    free, number = path, 1
+    while os.path.lexists(free) and not (free.is_file() and free.read_bytes() == contents):
+        number += 1
+        free = path.with_stem(f"{path.stem}-{number}")
+    replace_file(free, contents)
+    return free

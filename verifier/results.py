@@ -1,9 +1,12 @@
 """What a run found. These models are the JSON report, field for field."""
 
+import math
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import to_json
 
 from opgauge.cases.loading import read_json
 from opgauge.spec.errors import InvalidInput, located
@@ -63,6 +66,10 @@ class Result(Record):
     status: Status
     reason: str = ""
     file: str | None = None
+    dtype: str | None = None
+    shapes: dict[str, list[int]] = {}
+    """Of the inputs."""
+    attrs: dict[str, Any] = {}
     outputs: list[OutputResult] = []
     unchecked: list[str] = []
     """Optional outputs that the kernel left out."""
@@ -75,8 +82,17 @@ class Result(Record):
     seconds: float = 0.0
 
     @property
+    def op_name(self) -> str:
+        return self.op.rpartition(".")[2]
+
+    @property
     def title(self) -> str:
-        return f"{self.op.rpartition('.')[2]}/{self.case}"
+        return f"{self.op_name}/{self.case}"
+
+    @property
+    def elements(self) -> int:
+        """Of the inputs."""
+        return sum(map(math.prod, self.shapes.values()))
 
     @property
     def outcome(self) -> str:
@@ -90,17 +106,41 @@ class Result(Record):
         return self.status in ("pass", "fail", "error")
 
     @property
+    def is_decided(self) -> bool:
+        """Whether any element was found right or wrong, as none is in an empty case."""
+        decided = any(output.elements > output.undecided for output in self.outputs)
+        return decided and self.status in ("pass", "fail")
+
+    @property
     def is_bad(self) -> bool:
         return self.outcome in ("fail", "error")
 
 
-class RunReport(Record):
+class Report(Record):
+    """What the reports of `verify` and `bench` share."""
+
     version: Literal[1] = 1
+    cut_off: str | None = None
+    """Why the run ended before its last case, if it did."""
+    devices: dict[str, str]
+    """The device of each backend."""
+    results: Sequence[Result] = []
+
+    def results_of(self, backend: str) -> list[Result]:
+        return [result for result in self.results if result.backend == backend]
+
+    def as_json(self) -> str:
+        return to_json(_encodable(self.model_dump()), indent=1, inf_nan_mode="strings").decode()
+
+
+class RunReport(Report):
     profile: str
     accumulate: str
     tolerance: str
-    devices: dict[str, str]
-    """The device of each backend."""
+    sampled: bool = False
+    """Only a sample of the generated cases was selected."""
+    unmatched_failures: list[str] = []
+    """The `case` of each expected failure that matches no judged case."""
     results: list[Result] = []
 
     @classmethod
@@ -113,3 +153,12 @@ class RunReport(Record):
                 raise InvalidInput(
                     f"not a report of `verify`: {field_path(keys)}: {problem}"
                 ) from None
+
+
+def _encodable(value: Any) -> Any:
+    """Spell out lone surrogates, which stand for bytes that were not UTF-8."""
+    if isinstance(value, dict):
+        return {_encodable(key): _encodable(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_encodable(each) for each in value]
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value

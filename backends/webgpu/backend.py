@@ -27,6 +27,8 @@ class WebGpuBackend(Backend, Executor):
         plan, memory = self._plan(call)
         for step in plan.passes:
             self.compile(step)
+        if call.is_empty:
+            plan, memory = Plan(()), []
         return partial(self._run, call, plan, memory)
 
     def time(self, call: Call, buffers: Buffers) -> Timing:

@@ -9,8 +9,8 @@ from typing import Any
 from opgauge.backends.timing import Timing
 from opgauge.bench.results import Measurement
 from opgauge.cases.case import Case, UnsupportedCase
-from opgauge.run import session
 from opgauge.run.arena import Arena
+from opgauge.run.replay import replay_command
 from opgauge.run.runner import Settings, run_case
 from opgauge.run.worker import Worker
 from opgauge.spec.errors import InvalidInput, located
@@ -53,6 +53,8 @@ class Bench:
 
     def measure(self, case: Case | UnsupportedCase) -> list[Measurement]:
         first = self._measure(case)
+        if first.is_bad:  # `verify` has no way to replay the other settings.
+            first.replay = replay_command(case, self.worker.spec, self.settings)
         if not (self.tune and isinstance(case, Case) and case.spec and case.spec.tunable_space):
             return [first]
         space, found, ignored = case.spec.tunable_space, [first], set[str]()
@@ -77,8 +79,6 @@ class Bench:
                 figures.update(self._figures(self.worker.time(arena), work_of(case)))
 
         result = run_case(case, self.worker, self.settings, after_pass=time)
-        if result.is_bad:
-            result.replay = session.replay_command(case, self.worker.spec, self.settings)
         return Measurement(**dict(result), **figures)
 
     def _figures(self, timing: Timing, work: dict[str, float]) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """What a benchmark found. These models are its JSON report."""
 
-from typing import Any, Literal
+from typing import Any
 
-from opgauge.results import Record, Result
+from opgauge.results import Report, Result
 
 
 class Measurement(Result):
@@ -37,9 +37,7 @@ class Measurement(Result):
         return ", ".join(parts + ["best"] * self.best)
 
 
-class BenchReport(Record):
-    version: Literal[1] = 1
-    devices: dict[str, str]
+class BenchReport(Report):
     software: list[str]
     """The backends whose adapter runs on the CPU, so that their times say nothing of a GPU."""
     results: list[Measurement] = []

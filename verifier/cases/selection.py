@@ -7,8 +7,10 @@ from pathlib import Path
 from opgauge.cases.case import Case, UnsupportedCase
 from opgauge.cases.edge import edge_cases, extreme_cases, is_telling
 from opgauge.cases.loading import Loaded, load
+from opgauge.cases.sample import sample
 from opgauge.fixtures import BUNDLED
 from opgauge.reference.ops.registry import every_op, find
+from opgauge.reports.text import printable
 from opgauge.spec.errors import InvalidInput, unknown
 
 _GENERATORS = {"edge": edge_cases, "extreme": extreme_cases}
@@ -22,10 +24,13 @@ class Selection:
     text: str | None = None
     """Part of `op id/case name`, in any letter case."""
     name: str | None = None
+    """A case's name, as it is or as reports print it."""
     max_bytes: int = 4 << 30
     suites: Sequence[str] = ()
     """With none: the fixtures, and the edge cases too unless there are paths."""
     file_name: str = "test.json"
+    sampled: bool = False
+    """Take only a few of the generated cases."""
 
     def load(self) -> Loaded:
         op = find(self.op) if self.op else None
@@ -41,12 +46,13 @@ class Selection:
             if suite not in ("fixtures", *_GENERATORS):
                 raise InvalidInput(unknown("suite", suite, ["fixtures", *_GENERATORS]))
             for each in [op] if op else every_op():
-                loaded.cases += _GENERATORS[suite](each) if suite in _GENERATORS else []
+                generated = _GENERATORS[suite](each) if suite in _GENERATORS else []
+                loaded.cases += sample(generated, is_telling) if self.sampled else generated
         loaded.cases = [
             case
             for case in loaded.cases
             if (self.text or "").lower() in f"{case.op_id}/{case.name}".lower()
-            and self.name in (None, case.name)
+            and self.name in (None, case.name, printable(case.name))
             and (not isinstance(case, Case) or case.suite != "edge" or is_telling(case))
         ]
         if not loaded.cases:

@@ -7,17 +7,16 @@ from typing import Any
 import typer
 
 from opgauge.cli.audit import audit
-from opgauge.cli.bench import bench
+from opgauge.cli.bench import bench, bench_files
 from opgauge.cli.devices import devices
+from opgauge.cli.endings import guarded, interrupt_on_termination, stop, withdrawing
 from opgauge.cli.explain import explain
 from opgauge.cli.export import export
 from opgauge.cli.fuzz import fuzz
 from opgauge.cli.new import new
-from opgauge.cli.options import complain
 from opgauge.cli.regen import regen
 from opgauge.cli.report import report
-from opgauge.cli.verify import verify
-from opgauge.spec.errors import InvalidInput, Unavailable
+from opgauge.cli.verify import verify, verify_files
 
 _STYLE: dict[str, Any] = {
     "add_completion": False,
@@ -25,12 +24,13 @@ _STYLE: dict[str, Any] = {
     "pretty_exceptions_enable": False,
     "context_settings": {"help_option_names": ["-h", "--help"], "max_content_width": 100},
 }
+_CLASSES: dict[object, Any] = {verify: withdrawing(verify_files), bench: withdrawing(bench_files)}
 
 app = typer.Typer(
     help="Verify ML operator kernels against derived error bounds.", no_args_is_help=True, **_STYLE
 )
 for command in (verify, new, explain, regen, fuzz, audit, bench, export, report, devices):
-    app.command()(command)
+    app.command(cls=_CLASSES.get(command))(guarded(command))
 
 
 def main() -> None:
@@ -39,15 +39,17 @@ def main() -> None:
 
 def verify_main() -> None:
     alone = typer.Typer(**_STYLE)
-    alone.command(context_settings=_STYLE["context_settings"])(verify)
+    alone.command(cls=_CLASSES[verify], context_settings=_STYLE["context_settings"])(
+        guarded(verify)
+    )
     _run(alone)
 
 
 def _run(program: typer.Typer) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    interrupt_on_termination()
     try:
         program()
-    except (InvalidInput, Unavailable, OSError) as error:
-        complain("error", str(error))
-        sys.exit(2)
+    except (Exception, KeyboardInterrupt) as error:  # From an option, before any command runs.
+        stop(error)

@@ -1,14 +1,18 @@
 """`opgauge bench`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from opgauge.cli import options
+from opgauge.cli.endings import conclude
 from opgauge.cli.options import AccumulateName, complain
 from opgauge.reports.text import explanation, printable
-from opgauge.spec.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from opgauge.bench.results import BenchReport
+    from opgauge.reports.destinations import Destinations
 
 
 def bench(
@@ -36,54 +40,59 @@ def bench(
     max_size: options.MaxSize = "4GiB",  # type: ignore[assignment]
     json: Annotated[Path | None, Option(metavar="FILE", help="Write the results as JSON.")] = None,
     html: Annotated[Path | None, Option(metavar="FILE", help="Write them as a chart.")] = None,
-    plugin: options.Plugins = None,
+    plugin: options.PluginFiles = None,
 ) -> None:
     """Verify each benchmark case, and time those that pass."""
     from opgauge.bench.measure import Bench, is_chosen, work_of
-    from opgauge.bench.results import BenchReport
     from opgauge.cases.case import Case
     from opgauge.cases.selection import Selection
     from opgauge.judge.judge import Rules
     from opgauge.reference.profiles import profile_named
-    from opgauge.reports.html import bench_page
     from opgauge.run import session
+    from opgauge.run.plugins import load_plugins
     from opgauge.run.runner import Settings
     from opgauge.run.targets import Targets
 
-    targets = Targets(backend or (), adapter, kernel, arrays)
-    loaded = Selection(
-        paths or (), targets.op(op), keyword, None, max_size, ["fixtures"], "bench.json"
-    ).load()
-    cases = [case for case in loaded.cases if is_chosen(case, preset or (), primary)]
-    targets.check(cases, when)
-    for case in cases:
-        if isinstance(case, Case):
-            work_of(case)
-    for file in filter(None, (json, html)):
-        file.parent.mkdir(parents=True, exist_ok=True)
-    settings = Settings(Rules(profile_named("portable", accumulate)), timeout, when=when)
-    with session.started(targets.required, targets.optional) as (workers, missing):
-        for warning in loaded.warnings + missing:
-            complain("warning", warning)
-        report = BenchReport(
-            devices={worker.spec.name: worker.description for worker in workers},
-            software=[worker.spec.name for worker in workers if worker.device.is_software],
-        )
-        for worker in workers:
-            print(printable(f"{worker.spec.name} on {worker.description}"))
-            if worker.device.is_software:
-                print("This is a software adapter, so these times say nothing about a GPU.")
-            timer = Bench(worker, settings, tune)
-            for found in (each for case in cases for each in timer.measure(case)):
-                report.results.append(found)
-                print(printable(f"  {found.label}: {found.figures}"), flush=True)
-                for line in explanation(found.model_copy(update={"unguarded": []})):
-                    print(f"      {printable(line)}")
-    if json:
-        json.write_text(report.model_dump_json(indent=1), encoding="utf-8")
-    if html:
-        html.write_text(bench_page(report), encoding="utf-8")
-    if any(result.is_bad for result in report.results):
-        raise Exit(1)
-    if not any(result.microseconds for result in report.results):
-        raise InvalidInput("no case was timed")
+    files = bench_files(json, html)
+    report = files.report
+
+    def show(line: str) -> None:
+        print(printable(line), file=files.terminal, flush=True)
+
+    with files.recording():
+        load_plugins(plugin or ())
+        targets = Targets(backend or (), adapter, kernel, arrays)
+        loaded = Selection(
+            paths or (), targets.op(op), keyword, None, max_size, ["fixtures"], "bench.json"
+        ).load()
+        cases = [case for case in loaded.cases if is_chosen(case, preset or (), primary)]
+        targets.check(cases, when)
+        for case in cases:
+            if isinstance(case, Case):
+                work_of(case)
+        settings = Settings(Rules(profile_named("portable", accumulate)), timeout, when=when)
+        with session.started(targets.required, targets.optional) as (workers, missing):
+            for warning in loaded.warnings + missing:
+                complain("warning", warning)
+            report.devices = {worker.spec.name: worker.description for worker in workers}
+            report.software = [worker.spec.name for worker in workers if worker.device.is_software]
+            for worker in workers:
+                show(f"{worker.spec.name} on {worker.description}")
+                if worker.device.is_software:
+                    show("This is a software adapter, so these times say nothing about a GPU.")
+                timer = Bench(worker, settings, tune)
+                for found in (each for case in cases for each in timer.measure(case)):
+                    report.results.append(found)
+                    show(f"  {found.label}: {found.figures}")
+                    for line in explanation(found.model_copy(update={"unguarded": []})):
+                        show(f"      {line}")
+    conclude(report)
+
+
+def bench_files(json: Path | None, html: Path | None) -> "Destinations[BenchReport]":
+    from opgauge.bench.results import BenchReport
+    from opgauge.reports.destinations import Destinations
+    from opgauge.reports.formats import BENCH_HTML, BENCH_JSON
+
+    report = BenchReport(devices={}, software=[])
+    return Destinations(report, ("--json", json, BENCH_JSON), ("--html", html, BENCH_HTML))

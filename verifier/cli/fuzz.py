@@ -8,9 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 from opgauge.cli import options
+from opgauge.cli.endings import conclude
 from opgauge.cli.options import AccumulateName, ProfileName
 from opgauge.reports.text import explanation, printable
 from opgauge.spec.errors import InvalidInput
@@ -46,14 +47,19 @@ def fuzz(
 ) -> None:
     """Run random cases. Shrink each op's first failure, and save it as a fixture."""
     from opgauge.cases.fuzz import samples, shrink
+    from opgauge.files import save_beside
     from opgauge.judge.judge import Rules
     from opgauge.reference.ops.registry import every_op, find
     from opgauge.reference.profiles import profile_named
+    from opgauge.results import Report, Result
     from opgauge.run import session
+    from opgauge.run.replay import replay_command
     from opgauge.run.runner import Settings, run_case
     from opgauge.run.targets import Targets
     from opgauge.spec.writing import layout
 
+    if out.exists() and not out.is_dir():
+        raise InvalidInput(f"--out must name a folder, and {out} is not one")
     targets = Targets(
         [backend or ("wgpu" if kernel or adapter else "numpy")], adapter, kernel, arrays
     )
@@ -61,7 +67,7 @@ def fuzz(
     targets.check([next(samples(each, seed)).case() for each in ops], when)
     settings = Settings(Rules(profile_named(profile, accumulate)), timeout, when=when)
     limit = count or (200 if seconds is None else None)
-    totals: Counter[str] = Counter()
+    results: list[Result] = []
     with session.started(targets.required) as ([worker], _):
         print(printable(f"{worker.spec.name} on {worker.device.name}, seed {seed}"))
         run = partial(run_case, worker=worker, settings=settings)
@@ -71,13 +77,14 @@ def fuzz(
             lines = []
             for sample in islice(samples(each, seed), limit):
                 counts[(result := run(sample.case())).status] += 1
+                results.append(result)
                 if result.is_bad:
                     sample, result = shrink(sample, result, run, _SHRINK_SECONDS)
                     out.mkdir(parents=True, exist_ok=True)
-                    path = out / f"{sample.name}.json"
-                    path.write_text(layout(sample.as_fixture()) + "\n", encoding="utf-8")
+                    fixture = layout(sample.as_fixture()) + "\n"
+                    path = save_beside(out / f"{sample.name}.json", fixture.encode())
                     case = replace(sample.case(), path=path)
-                    result.replay = session.replay_command(case, worker.spec, settings)
+                    result.replay = replay_command(case, worker.spec, settings)
                     shapes = ", ".join(
                         f"{name} {tensor}" for name, tensor in case.call.inputs.items()
                     )
@@ -86,8 +93,4 @@ def fuzz(
                     break
             print(f"{each.name}: {', '.join(f'{n} {status}' for status, n in counts.items())}")
             print("".join(f"    {printable(line)}\n" for line in lines), end="", flush=True)
-            totals += counts
-    if totals["fail"] or totals["error"]:
-        raise Exit(1)
-    if not totals["pass"]:
-        raise InvalidInput("no case was judged")
+    conclude(Report(devices={worker.spec.name: worker.description}, results=results))

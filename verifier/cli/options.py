@@ -28,12 +28,9 @@ class AccumulateName(StrEnum):
 
 
 def _load_plugins(paths: list[Path] | None) -> None:
-    from opgauge.reference.ops.registry import discover
-    from opgauge.run.plugins import load_plugin
+    from opgauge.run.plugins import load_plugins
 
-    discover()
-    for path in paths or ():
-        load_plugin(path)
+    load_plugins(paths or ())
 
 
 def _size(text: str) -> int:
@@ -106,15 +103,13 @@ Timeout = Annotated[
 ]
 
 
+_PLUGIN_HELP = "A file that defines ops of your own."
 Plugins = Annotated[
     list[Path] | None,
-    Option(
-        "--plugin",
-        metavar="FILE",
-        callback=_load_plugins,
-        help="A file that defines ops of your own.",
-    ),
+    Option("--plugin", metavar="FILE", callback=_load_plugins, help=_PLUGIN_HELP),
 ]
+PluginFiles = Annotated[list[Path] | None, Option("--plugin", metavar="FILE", help=_PLUGIN_HELP)]
+"""For a command that loads them itself, once its reports can record that one failed."""
 
 
 def complain(level: str, message: str) -> None:

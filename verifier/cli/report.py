@@ -5,16 +5,26 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from opgauge.cli.verify import verify_files
+from opgauge.reports.text import printable, why_stopped
+
 
 def report(
     runs: Annotated[list[Path], Argument(metavar="JSON...", help="Files from `verify --json`.")],
     html: Annotated[Path, Option("--html", "-o", metavar="FILE")] = Path("report.html"),
 ) -> None:
     """Merge runs, from one machine or several, into one web page."""
+    from opgauge.reports.destinations import Destination
+    from opgauge.reports.formats import HTML
     from opgauge.reports.html import page
     from opgauge.results import RunReport
 
-    contents = page([RunReport.read(path) for path in runs])
-    html.parent.mkdir(parents=True, exist_ok=True)
-    html.write_text(contents, encoding="utf-8")
-    print(f"wrote {html}")
+    destination = Destination("--html", html, HTML)
+    destination.check()
+    try:
+        destination.write(page([RunReport.read(path) for path in runs]))
+    except BaseException as error:
+        verify_files(html=html).withdraw(why_stopped(error))
+        raise
+    if not destination.is_stream:
+        print(printable(f"wrote {html}"))

@@ -1,15 +1,18 @@
 """`verify`"""
 
-import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 from opgauge.cli import options
+from opgauge.cli.endings import conclude
 from opgauge.cli.options import AccumulateName, ProfileName, ToleranceName, complain
 from opgauge.reports.text import printable
-from opgauge.spec.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from opgauge.reports.destinations import Destinations
+    from opgauge.results import RunReport
 
 
 def verify(
@@ -40,64 +43,94 @@ def verify(
         Path | None, Option(metavar="FILE", help="A TOML list of known failures, with reasons.")
     ] = None,
     stop_early: Annotated[bool, Option("-x", help="Stop at the first failure or error.")] = False,
+    verbose: Annotated[
+        bool, Option("-v", "--verbose", help="Print a line for each case, and every group.")
+    ] = False,
     list_only: Annotated[bool, Option("--list", help="List the cases and run nothing.")] = False,
     json: Annotated[Path | None, Option(metavar="FILE", help="Write the results as JSON.")] = None,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Write them as JUnit XML.")] = None,
     html: Annotated[Path | None, Option(metavar="FILE", help="Write them as a web page.")] = None,
-    plugin: options.Plugins = None,
+    plugin: options.PluginFiles = None,
 ) -> None:
     """Run kernels on fixtures, and judge every element against a derived error bound.
 
-    Exits with 0 if some case passed and none failed, 1 on a failure or error, and 2 on bad
-    input or when no case could be judged.
+    With no op, kernel, PATH or filter, it runs the fixtures and a sample of the generated cases.
+
+    Exits with 0 if nothing failed and every backend passed a case that is not empty, 1 on a
+    failure or error, and 2 otherwise.
     """
     from opgauge.cases.selection import Selection
     from opgauge.judge.judge import Rules
     from opgauge.reference.profiles import profile_named
-    from opgauge.reports.junit import junit as to_junit
     from opgauge.reports.terminal import Terminal
-    from opgauge.results import RunReport
     from opgauge.run import session
+    from opgauge.run.plugins import load_plugins
     from opgauge.run.runner import Settings
     from opgauge.run.targets import Targets
     from opgauge.run.waivers import Waivers
 
-    start = time.perf_counter()
-    targets = Targets(backend or (), adapter, kernel, arrays, outputs)
-    required = targets.required
-    loaded = Selection(paths or (), targets.op(op), keyword, case, max_size, suite or ()).load()
-    targets.check(loaded.cases, when)
-    waivers = Waivers.read(expected_failures) if expected_failures else None
-    for warning in loaded.warnings:
-        complain("warning", warning)
-    if list_only:
-        print(*(printable(f"{each.op_id}/{each.name}") for each in loaded.cases), sep="\n")
-        return
-    for file in filter(None, (json, junit, html)):
-        file.parent.mkdir(parents=True, exist_ok=True)
+    files = verify_files() if list_only else verify_files(json, junit, html)
+    report, terminal = files.report, Terminal(files.terminal, verbose)
+    report.profile, report.accumulate, report.tolerance = profile, accumulate, tolerance
+    report.sampled = not any([paths, op, kernel, outputs, keyword, case, suite, when])
+    try:
+        with files.recording():
+            load_plugins(plugin or ())
+            targets = Targets(backend or (), adapter, kernel, arrays, outputs)
+            required = targets.required
+            loaded = Selection(
+                paths or (),
+                targets.op(op),
+                keyword,
+                case,
+                max_size,
+                suite or (),
+                sampled=report.sampled,
+            ).load()
+            targets.check(loaded.cases, when)
+            waivers = Waivers.read(expected_failures) if expected_failures else Waivers()
+            for warning in loaded.warnings:
+                complain("warning", warning)
+            if list_only:
+                print(*(printable(f"{each.op_id}/{each.name}") for each in loaded.cases), sep="\n")
+                if report.sampled:
+                    complain("note", "these generated cases are a sample; --suite edge lists all")
+                return
 
-    rules = Rules(profile_named(profile, accumulate), tolerance.value)
-    settings = Settings(rules, timeout, run_skipped, when)
-    terminal = Terminal()
-    with session.started(required, targets.optional) as (workers, missing):
-        for warning in missing:
-            complain("warning", warning)
-        devices = {worker.spec.name: worker.description for worker in workers}
-        report = RunReport(
-            profile=profile, accumulate=accumulate, tolerance=tolerance, devices=devices
-        )
-        results = session.run(loaded.cases, workers, settings, waivers, stop_early)
-        report.results += terminal.follow(results, len(loaded.cases) * len(workers))
-    terminal.summarize(report, time.perf_counter() - start)
-    if json:
-        json.write_text(report.model_dump_json(indent=1), encoding="utf-8")
-    if junit:
-        junit.write_text(to_junit(report), encoding="utf-8")
-    if html:
-        from opgauge.reports.html import page
+            rules = Rules(profile_named(profile, accumulate), tolerance.value)
+            settings = Settings(rules, timeout, run_skipped, when)
+            with session.started(required, targets.optional) as (workers, missing):
+                for warning in missing:
+                    complain("warning", warning)
+                report.devices = {worker.spec.name: worker.description for worker in workers}
+                results = session.run(loaded.cases, workers, settings, waivers, stop_early)
+                total = len(loaded.cases) * len(workers)
+                for result in terminal.follow(results, total):
+                    report.results.append(result)
+            if len(report.results) < total:
+                report.cut_off = "-x stopped it at the first failure"
+            else:
+                devices = {worker.spec.name: worker.device.name for worker in workers}
+                report.unmatched_failures = waivers.unmatched(report.results, devices)
+    finally:
+        if report.results:
+            terminal.summarize(report)
+    conclude(report)
 
-        html.write_text(page([report]), encoding="utf-8")
-    if any(result.is_bad for result in report.results):
-        raise Exit(1)
-    if not any(result.was_judged for result in report.results):
-        raise InvalidInput("no case was judged")
+
+def verify_files(
+    json: Path | None = None, junit: Path | None = None, html: Path | None = None
+) -> "Destinations[RunReport]":
+    from opgauge.reports.destinations import Destinations
+    from opgauge.reports.formats import HTML, JSON, JUNIT
+    from opgauge.results import RunReport
+
+    report = RunReport(
+        profile=ProfileName.PORTABLE,
+        accumulate=AccumulateName.FLOAT32,
+        tolerance=ToleranceName.BOTH,
+        devices={},
+    )
+    return Destinations(
+        report, ("--json", json, JSON), ("--junit", junit, JUNIT), ("--html", html, HTML)
+    )

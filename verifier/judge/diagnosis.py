@@ -22,16 +22,22 @@ def diagnosed(judge: Judge, outputs: Mapping[str, Array]) -> list[OutputResult]:
     """Judge the outputs, and explain those that are outside the derived bound."""
     results = judge.judge(outputs)
     for result in filter(lambda each: each.failed, results):
-        got = outputs[result.name]
-        excess = judge.excess(result.name, got)
-        result.picture = picture(excess)
-        if result.mismatches >= _FEWEST and not result.stricter_than_op:
-            wrong = excess > 1
+        try:
             with np.errstate(all="ignore"):
-                found = [_where(wrong), _what(got[wrong])] if wrong.any() else []
-                found.append(_which_bug(judge, result.name, got, wrong))
-            result.diagnosis = [line for line in found if line]
+                _diagnose(judge, result, outputs[result.name])
+        except Exception as error:  # The verdict stands without its explanation.
+            result.diagnosis.append(f"left unfinished by {type(error).__name__}: {error}")
     return results
+
+
+def _diagnose(judge: Judge, result: OutputResult, got: Array) -> None:
+    excess = judge.excess(result.name, got)
+    result.picture = picture(excess)
+    if result.mismatches >= _FEWEST and not result.stricter_than_op:
+        wrong = excess > 1
+        if wrong.any():
+            result.diagnosis += filter(None, [_where(wrong), _what(got[wrong])])
+        result.diagnosis += filter(None, [_which_bug(judge, result.name, got, wrong)])
 
 
 def _where(wrong: Array) -> str | None:
@@ -69,12 +75,14 @@ def _what(values: Array) -> str | None:
 def _which_bug(judge: Judge, name: str, got: Array, wrong: Array) -> str | None:
     if got.size > _LARGEST_SIMULATED or (wrong.all() and len(np.unique(got)) < _FEWEST):
         return None
+    if not all(each.size for each in judge.inputs.values()):  # No bug shows in a sum of nothing.
+        return None
     expected = judge.expected()[name]
     distances = {
         bug: _distance(got, bug.run(judge.call, judge.inputs)[name], expected)
         for bug in bugs_for(op_of(judge.call))
     }
-    best = min(distances.values())
+    best = min(distances.values(), default=np.inf)
     close = [bug for bug, distance in distances.items() if distance <= 2 * best + 1e-3]
     if best > 0.15 or len(close) > 2:
         return None

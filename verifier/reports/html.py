@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from opgauge.bench.results import BenchReport
 from opgauge.judge.picture import LEVELS
+from opgauge.reports.coverage import objections
 from opgauge.reports.text import explanation, printable
 from opgauge.results import Result, RunReport
 
@@ -35,7 +36,9 @@ def bench_page(report: BenchReport) -> str:
         (max(m.gigabytes_per_second or 0, m.copy_gigabytes_per_second or 0) for m in timed),
         default=1,
     )
-    return _TEMPLATES.get_template("bench.html").render(report=report, top=top)
+    return _TEMPLATES.get_template("bench.html").render(
+        report=report, top=top, objections=objections(report)
+    )
 
 
 def page(reports: Sequence[RunReport]) -> str:
@@ -43,7 +46,7 @@ def page(reports: Sequence[RunReport]) -> str:
     rows: dict[tuple[str, int], dict[int, Result]] = defaultdict(dict)
     for report in reports:
         for backend in dict.fromkeys(result.backend for result in report.results):
-            results = [result for result in report.results if result.backend == backend]
+            results = report.results_of(backend)
             repeats: Counter[str] = Counter()  # Two files may each have a case of one name.
             for result in results:
                 rows[result.title, repeats[result.title]][len(columns)] = result
@@ -54,6 +57,7 @@ def page(reports: Sequence[RunReport]) -> str:
             )
     bad_first = sorted(rows.items(), key=lambda row: not any(r.is_bad for r in row[1].values()))
     return _TEMPLATES.get_template("results.html").render(
+        objections=[objection for report in reports for objection in objections(report)],
         columns=columns,
         rows=[(title, cells) for (title, _), cells in bad_first],
         outcomes=list(dict.fromkeys(outcome for column in columns for outcome in column.counts)),

@@ -2,6 +2,7 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from opgauge.reports.coverage import objections
 from opgauge.reports.text import explanation, printable
 from opgauge.results import Result, RunReport
 
@@ -10,7 +11,13 @@ def junit(report: RunReport) -> str:
     root = Element("testsuites", name="opgauge")
     for backend, device in report.devices.items():
         suite = SubElement(root, "testsuite", name=printable(f"{backend} on {device}"))
-        suite.extend([_case(result) for result in report.results if result.backend == backend])
+        suite.extend([_case(result) for result in report.results_of(backend)])
+    if found := objections(report):
+        suite = SubElement(root, "testsuite", name="the run")
+        for objection in map(printable, found):
+            case = SubElement(suite, "testcase", classname="opgauge", name=objection.split(": ")[0])
+            SubElement(case, "error", message=objection).text = objection
+    for suite in root:
         suite.set("tests", str(len(suite)))
         for total, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
             suite.set(total, str(len(suite.findall(f"testcase/{tag}"))))
@@ -19,7 +26,7 @@ def junit(report: RunReport) -> str:
 
 
 def _case(result: Result) -> Element:
-    case = Element("testcase", classname=result.op, time=str(result.seconds))
+    case = Element("testcase", classname=printable(result.op), time=str(result.seconds))
     case.set("name", printable(f"{result.case} [{result.backend}]"))
     text = "\n".join(map(printable, explanation(result)))
     if result.status != "pass":

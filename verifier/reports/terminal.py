@@ -1,13 +1,18 @@
-"""Results as they arrive: a progress bar on a terminal, and a line for each in a log."""
+"""A run on a terminal or in a log: its progress, and then its summary."""
 
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from opgauge.reports.text import explanation, printable
+from opgauge.reports.causes import group_failures
+from opgauge.reports.coverage import coverage
+from opgauge.reports.summary import coverage_lines, failure_lines
+from opgauge.reports.text import counted, printable
 from opgauge.results import Result, RunReport
 
 _STYLES = {
@@ -19,44 +24,71 @@ _STYLES = {
     "expected failure": "yellow",
     "unexpected pass": "bold yellow",
 }
+# A log gets a line after each quarter of a run, unless the last one is this fresh.
+_LOG_PARTS = 4
+_LOG_SECONDS = 10
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit with 1, which here means that a kernel failed."""
+        raise BrokenPipeError
 
 
 class Terminal:
-    def __init__(self) -> None:
-        self.console = Console(soft_wrap=True, markup=False, emoji=False, highlight=False)
+    def __init__(self, file: TextIO, verbose: bool) -> None:
+        self.console = _Console(
+            file=file, soft_wrap=True, markup=False, emoji=False, highlight=False
+        )
+        self.verbose = verbose
+        self._start = self._last_logged = time.monotonic()
 
     def follow(self, results: Iterable[Result], total: int) -> Iterator[Result]:
-        """Show each result, and pass it on."""
+        """Pass each result on, and show how far the run is."""
         columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
         label = TextColumn("{task.description}", markup=False)
-        interactive = self.console.is_terminal
-        progress = Progress(
-            *columns, label, console=self.console, transient=True, disable=not interactive
-        )
-        with progress:
-            task = progress.add_task("", total=total)
-            for result in results:
-                lines = explanation(result)
-                # In a long run on a terminal, what needs no attention only moves the bar.
-                if (lines and result.status != "inapplicable") or total < 50 or not interactive:
-                    self._show(result, lines)
-                progress.update(task, advance=1, description=_title(result))
-                yield result
+        is_log, bad = not self.console.is_terminal, 0
+        with Progress(*columns, label, console=self.console, transient=True, disable=is_log) as bar:
+            task = bar.add_task("", total=total)
+            for done, result in enumerate(results, 1):
+                yield result  # First, so that it is on record even if nothing can be printed.
+                bad += result.is_bad
+                failing = f"{bad:,} failing " if bad else ""
+                bar.update(task, advance=1, description=failing + _title(result))
+                if self.verbose:
+                    self._show(result)
+                elif is_log and done < total and done * _LOG_PARTS % total < _LOG_PARTS:
+                    self._log(f"{done:,} of {total:,} done, {bad:,} failing")
 
-    def summarize(self, report: RunReport, seconds: float) -> None:
-        self.console.print()
+    def summarize(self, report: RunReport) -> None:
+        if self.verbose:
+            self.console.print()
+        for line in failure_lines(group_failures(report.results), self.verbose):
+            self.console.print(printable(line), style=None if line.startswith(" ") else "bold red")
         for backend, device in report.devices.items():
-            counts = Counter(each.outcome for each in report.results if each.backend == backend)
+            results = report.results_of(backend)
+            counts = Counter(result.outcome for result in results)
             parts = [Text(f"{counts[s]} {s}", style) for s, style in _STYLES.items() if counts[s]]
-            heading = Text(printable(f"{backend} on {device}: "))
-            self.console.print(heading + Text(", ").join(parts))
-        self.console.print(f"profile {report.profile}, {seconds:.1f} s")
+            self.console.print(Text(printable(f"{backend} on {device}: ")) + Text(", ").join(parts))
+            for line in coverage_lines(coverage(results), self.verbose):
+                self.console.print(f"    {printable(line)}")
+        if unmatched := report.unmatched_failures:
+            entries = counted(len(unmatched), "expected failure")
+            line = f"no judged case matches {entries}: {', '.join(unmatched)}"
+            self.console.print(printable(line), style="yellow")
+        if report.sampled:
+            self.console.print("Only a sample of the generated cases ran. --suite edge runs all.")
+        self.console.print(f"profile {report.profile}, {time.monotonic() - self._start:.1f} s")
 
-    def _show(self, result: Result, lines: list[str]) -> None:
+    def _log(self, line: str) -> None:
+        if time.monotonic() - self._last_logged >= _LOG_SECONDS:
+            self._last_logged = time.monotonic()
+            self.console.print(line)
+
+    def _show(self, result: Result) -> None:
         status = Text(f"{result.outcome:<12}", _STYLES[result.outcome])
-        self.console.print(Text.assemble(status, " ", _title(result)))
-        for line in lines:
-            self.console.print(f"    {printable(line)}")
+        reason = printable(result.reason.partition("\n")[0])
+        self.console.print(Text.assemble(status, " ", _title(result), reason and f": {reason}"))
 
 
 def _title(result: Result) -> str:

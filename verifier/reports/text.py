@@ -1,6 +1,9 @@
-"""The words that every report has for a result."""
+"""The words that every report has for a result, and for the end of a run."""
 
+import traceback
 from typing import TYPE_CHECKING
+
+from opgauge.spec.errors import InvalidInput, Unavailable
 
 if TYPE_CHECKING:
     from opgauge.results import OutputResult, Result
@@ -9,6 +12,34 @@ if TYPE_CHECKING:
 def printable(text: str) -> str:
     """Spell out control characters, which could drive a terminal and are illegal in XML."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def described(error: BaseException) -> str:
+    """An exception that nobody planned for, and where it was raised."""
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" (at {frames[-1].filename}:{frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{place}"
+
+
+def why_stopped(error: BaseException) -> str:
+    match error:
+        case KeyboardInterrupt():
+            why = f"interrupted by {error.args[0].name if error.args else 'Ctrl-C'}"
+        case BrokenPipeError():
+            why = "the reader of its output has gone"
+        case InvalidInput() | Unavailable() | OSError():
+            why = str(error)
+        case MemoryError():
+            why = f"out of memory ({error})" if str(error) else "out of memory"
+        case SystemExit():
+            why = f"a plug-in tried to end the process: {described(error)}"
+        case _:
+            why = f"unexpected {described(error)}"
+    return ", ".join([why, *getattr(error, "__notes__", ())])
 
 
 def explanation(result: "Result") -> list[str]:

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 
-from opgauge.backends.interface import CompileError, Device, Fault
+from opgauge.backends.interface import BackendSpec, CompileError, Device, Fault
 from opgauge.backends.poison import FINITE_POISON, NAN_POISON, holds
 from opgauge.cases.case import Case, UnsupportedCase
 from opgauge.judge.diagnosis import diagnosed
@@ -15,13 +17,24 @@ from opgauge.judge.verdict import verdict
 from opgauge.results import Result
 from opgauge.run.arena import Arena
 from opgauge.run.serve import KernelError, Ran
-from opgauge.run.worker import Worker
 from opgauge.spec.errors import InvalidInput, Unsupported
 from opgauge.spec.expressions import evaluate, names_of
 from opgauge.spec.fixture import Requires
+from opgauge.spec.signature import Call
 
 SMALL_BYTES = 1 << 22
 """A case up to this size runs twice even if it passes."""
+
+
+class Performer(Protocol):
+    """Whatever runs a backend's kernels: a `Worker`, or the process of a test."""
+
+    spec: BackendSpec
+    device: Device
+
+    def prepare(self, call: Call) -> None: ...
+    def run(self, arena: Arena, poison: int, timeout: float) -> Ran: ...
+    def advise(self, reduction: int) -> str | None: ...
 
 
 @dataclass(frozen=True)
@@ -35,7 +48,7 @@ class Settings:
 
 def run_case(
     case: Case | UnsupportedCase,
-    worker: Worker,
+    worker: Performer,
     settings: Settings,
     after_pass: Callable[[Arena], None] | None = None,
 ) -> Result:
@@ -47,13 +60,15 @@ def run_case(
     try:
         if isinstance(case, UnsupportedCase):
             raise Unsupported(case.reason)
+        result.dtype, result.attrs = case.call.dtype, case.call.attrs
+        result.shapes = {name: list(each.shape) for name, each in case.call.inputs.items()}
         if worker.device.is_gpu and case.skip_gpu is not None and not settings.run_skipped:
             result.status, result.reason = "skip", case.skip_gpu
         else:
             if settings.when and not evaluate(settings.when, names_of(case.call)):
                 raise Unsupported(f"--when is false: {settings.when}")
             _check_requirements(case.requires, worker.device)
-            worker.prepare(case.call)
+            _prepare(worker, case.call)
             with Arena.create(case.call) as arena:
                 _Trial(case, worker, settings, arena, result).conduct()
                 if after_pass and result.status == "pass":
@@ -66,6 +81,15 @@ def run_case(
         result.status, result.reason = "error", str(error)
     result.seconds = round(time.perf_counter() - started, 4)
     return result
+
+
+def _prepare(worker: Performer, call: Call) -> None:
+    try:
+        worker.prepare(call)
+    except CompileError:
+        if call.is_empty:  # Nothing would be launched, so it is neither a pass nor an error.
+            raise Unsupported("the case is empty, and the kernel is not compiled for it") from None
+        raise
 
 
 def _check_requirements(requires: Requires, device: Device) -> None:
@@ -85,7 +109,7 @@ class _Trial:
     """The runs of one case. Their findings go into `result`."""
 
     case: Case
-    worker: Worker
+    worker: Performer
     settings: Settings
     arena: Arena
     result: Result
@@ -106,8 +130,9 @@ class _Trial:
         again = case.call.nbytes <= SMALL_BYTES or result.status != "pass"
         if again and not case.call.is_empty and (fault := self._repeat(first)):
             result.status, result.reason = "fail", fault
-        if result.status == "fail" and (advice := self.worker.advise(self.judge.graph.reduction)):
-            result.notes.append(advice)
+        if result.status == "fail":
+            with suppress(KernelError):  # A probe that dies must not cost the verdict.
+                result.notes += filter(None, [self.worker.advise(self.judge.graph.reduction)])
 
     def _repeat(self, first: Ran) -> str | None:
         """Run on other poison, and name the memory fault that a different result points to."""

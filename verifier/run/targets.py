@@ -25,15 +25,22 @@ class Targets:
         names = list(self.names) + (["outputs"] if self.outputs else [])
         if not names:
             names = ["wgpu"] if self.kernel else ["numpy", "wgpu"] if self.adapter else ["numpy"]
-        specs = [
-            BackendSpec(name, self.adapter, self.kernel, self.arrays, self.outputs)
-            for name in dict.fromkeys(names)
-        ]
+        specs = [self._spec(name) for name in dict.fromkeys(names)]
         if self.adapter and "wgpu" not in names:
             raise InvalidInput("--adapter chooses among the adapters of --backend wgpu")
         if self.arrays and not any(spec.is_function for spec in specs):
             raise InvalidInput("--arrays needs a Python kernel: --backend file.py:function")
         return specs
+
+    def _spec(self, name: str) -> BackendSpec:
+        """With only the options that concern this backend, so that it can be replayed alone."""
+        return BackendSpec(
+            name,
+            self.adapter if name == "wgpu" else None,
+            self.kernel,
+            self.arrays if BackendSpec(name).is_function else None,
+            self.outputs if name == "outputs" else None,
+        )
 
     @property
     def optional(self) -> list[BackendSpec]:

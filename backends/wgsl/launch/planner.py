@@ -1,11 +1,11 @@
 """Turning a launch file, a call and a device into a plan."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from opgauge.backends.interface import Device
+from opgauge.backends.interface import Device, Fault
 from opgauge.backends.wgsl.launch.model import LaunchFile, PassSpec
 from opgauge.backends.wgsl.launch.preprocess import preprocess
 from opgauge.backends.wgsl.launch.reflection import Module, Variable, is_local, measures, mentions
@@ -14,7 +14,7 @@ from opgauge.backends.wgsl.launch.uniforms import pack
 from opgauge.backends.wgsl.plan import Grid, Pass, Plan, Storage, Uniform
 from opgauge.spec.errors import InvalidInput, Unsupported, located, unknown
 from opgauge.spec.expressions import BufferName, evaluate
-from opgauge.spec.signature import Call
+from opgauge.spec.signature import Call, TensorType
 
 _reflect = cache(Module)
 _UNUSED = BufferName("placeholder", present=False)
@@ -29,10 +29,26 @@ class Launch:
         file = self.file
         if file.dtypes is not None and call.dtype not in file.dtypes:
             raise Unsupported(f"the kernel takes {', '.join(file.dtypes)}, not {call.dtype}")
-        if call.is_empty:
-            return Plan(())
-        with located(str(self.path)):
-            return _Planner(self.path.parent, file, call, device).plan()
+        try:
+            with located(str(self.path)):
+                with located("when"):
+                    if not evaluate(file.when or True, Scope(file, call, device)):
+                        raise Unsupported(f"the launch file's condition is false: {file.when}")
+                planned = _filled(call) if call.is_empty else call
+                return _Planner(self.path.parent, file, planned, device).plan()
+        except (InvalidInput, Fault) as error:
+            if call.is_empty:  # A launch file need not allow for dividing by an extent of 0.
+                raise Unsupported(f"the case is empty, and has no plan: {error}") from None
+            raise
+
+
+def _filled(call: Call) -> Call:
+    """An empty call with 1 for each extent of 0. Its shaders are compiled, and never launched."""
+    inputs, outputs = (
+        {name: TensorType(t.dtype, tuple(n or 1 for n in t.shape)) for name, t in tensors.items()}
+        for tensors in (call.inputs, call.outputs)
+    )
+    return replace(call, inputs=inputs, outputs=outputs)
 
 
 @dataclass
@@ -46,8 +62,6 @@ class _Planner:
 
     def plan(self) -> Plan:
         self.scope = Scope(self.file, self.call, self.device)
-        if not self._evaluate("when", self.file.when or True):
-            raise Unsupported(f"the launch file's condition is false: {self.file.when}")
         self.aliased = self._aliases()
         self.zeroed |= {self.scope.buffer(name).name for name in self.file.zeroed}
         passes = []
@@ -59,7 +73,12 @@ class _Planner:
             raise Unsupported("no pass of the launch file applies")
         in_place = {input: output for output, input in self.aliased.items()}
         tunables = frozenset(self.file.tunables)
-        return Plan(tuple(passes), self.scratch, tunables, in_place, frozenset(self.zeroed))
+        plan = Plan(tuple(passes), self.scratch, tunables, in_place, frozenset(self.zeroed))
+        written = {in_place.get(each.buffer, each.buffer) for each in plan.storage if each.writable}
+        for name, output in self.call.outputs.items():
+            if output.size and name not in written and name not in self.call.op.optional:
+                raise Fault(f"unwritten output: no pass binds {name} to a variable that it writes")
+        return plan
 
     def _evaluate(self, key: str, expression: Any) -> Any:
         with located(key):

@@ -1,0 +1,70 @@
+"""Grouping results by their cause. Pure functions, for any report to render."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from opgauge.results import Result
+
+# Not the digits in a name, such as float16, nor a line number, which follows a colon.
+_NUMBER = r"(?<![\w:.])[-+]?\d[\d.]*(?:e[-+]?\d+)?"
+_NUMBERS = re.compile(rf"{_NUMBER}(?:[,x] ?[-+]?\d[\d.]*)*,?")
+_MATCHES = "matches "
+
+
+@dataclass(frozen=True)
+class Group:
+    """Failures of one backend that seem to have one cause."""
+
+    cause: str
+    results: list[Result]
+
+    @property
+    def smallest(self) -> Result:
+        return min(self.results, key=lambda result: result.elements)
+
+
+def without_figures(text: str) -> str:
+    """What stays the same when a message is given for another shape."""
+    return _NUMBERS.sub("N", text)
+
+
+def common_reason(result: Result) -> str:
+    """The result's reason, less what is particular to its case: figures, and its file's name."""
+    file_name = quote(result.case, safe="", errors="replace")
+    return without_figures(re.sub(rf"(?<=[/\\]){re.escape(file_name)}\.", "*.", result.reason))
+
+
+def group_failures(results: Iterable[Result]) -> list[Group]:
+    """The failures and errors that nothing excuses, with the largest group first."""
+    bad = [result for result in results if result.is_bad]
+    votes = Counter((each.backend, each.op, bug) for each in bad for bug in _suspects(each))
+    groups: dict[tuple[str, str, str], list[Result]] = defaultdict(list)
+    for result in bad:
+        # A case that two bugs would explain joins the one that explains more of the others.
+        suspects = {bug: votes[result.backend, result.op, bug] for bug in _suspects(result)}
+        bug = max(suspects, key=suspects.__getitem__, default=None)
+        groups[result.backend, result.status, _cause(result, bug)].append(result)
+    found = [Group(cause.partition("\n")[0], members) for (*_, cause), members in groups.items()]
+    return sorted(found, key=lambda group: -len(group.results))
+
+
+def _suspects(result: Result) -> list[str]:
+    """The planted bugs that the result's diagnosis names."""
+    lines = (line for output in result.outputs for line in output.diagnosis)
+    named = next((line for line in lines if line.startswith(_MATCHES)), None)
+    return named.removeprefix(_MATCHES).partition(";")[0].split(" or ") if named else []
+
+
+def _cause(result: Result, bug: str | None) -> str:
+    failed = [output for output in result.outputs if output.failed]
+    # A memory fault leaves wrong values too, but then the reason names the fault.
+    if not failed or not result.reason.startswith(f"{failed[0].name}: "):
+        return common_reason(result)
+    if all(output.stricter_than_op for output in failed):
+        return f"{result.op_name} misses only a fixture's own tolerance"
+    if bug:
+        return f"{result.op_name} matches {bug}"
+    return f"{result.op_name} gives wrong values that match no known bug"

@@ -1,0 +1,81 @@
+"""The lines that end a run: its failures by cause, and what it covered."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from opgauge.reports.causes import Group
+from opgauge.reports.coverage import Coverage, commonest
+from opgauge.reports.text import counted, explanation
+
+# With these, the end of a run fits a tall terminal however much went wrong.
+_LINES_OF_GROUPS = 36
+_MOST_HEADLINES = 4
+_MOST_REASONS = 4
+_MOST_VALUES = 8
+_MOST_VALUES_OF_MANY_OPS = 3
+_LONGEST_HEADLINE = 100
+
+
+def headline(group: Group) -> str:
+    first = group.results[0]
+    count = counted(len(group.results), "error" if first.status == "error" else "failure")
+    # Anything but wrong values is told by its reason, which follows in full.
+    is_told = first.status == "error" or not group.cause.startswith(f"{first.op_name} ")
+    cause = group.cause.partition(": ")[0] if is_told else group.cause
+    return f"{count} on {first.backend}: {_clipped(cause)}"
+
+
+def failure_lines(groups: Sequence[Group], every: bool) -> Iterator[str]:
+    """Each group's smallest case. Unless `every` is set, only the largest groups are shown."""
+    shown = room = 0
+    for group in groups:
+        smallest = group.smallest
+        inputs = ", ".join(f"{name}{shape}" for name, shape in smallest.shapes.items())
+        lines = [f"smallest: {smallest.title}, {smallest.dtype} {inputs}", *explanation(smallest)]
+        block = [headline(group), *(f"    {line}" for line in lines), ""]
+        room += len(block)
+        if shown and room > _LINES_OF_GROUPS and not every:
+            break
+        shown += 1
+        yield from block
+    if rest := groups[shown:]:
+        for group in rest[:_MOST_HEADLINES]:
+            yield f"{headline(group)}, such as {group.smallest.title}"
+        cases = counted(sum(len(group.results) for group in rest), "case")
+        yield f"-v shows {counted(len(rest), 'more group')} in full, with {cases}"
+        yield ""
+
+
+def coverage_lines(covered: Coverage, every: bool) -> Iterator[str]:
+    many = len(covered.ops) > 1
+    if covered.ops:
+        dtypes = ", ".join(f"{name} ({count:,})" for name, count in covered.dtypes.most_common())
+        yield f"judged: {f'{len(covered.ops)} ops' if many else covered.ops[0]} in {dtypes}"
+        most = _MOST_VALUES_OF_MANY_OPS if many else _MOST_VALUES
+        attrs = [
+            f"{name} {_values(values, len(values) if every else most)}"
+            for name, values in covered.attrs.items()
+        ]
+        if attrs:
+            yield f"attributes: {'; '.join(attrs)}"
+        sizes = (f"{size:,} {measure}" for measure, size in covered.largest.items())
+        yield f"largest inputs: {', '.join(sizes)}"
+    reasons = commonest(covered.not_judged, len(covered.not_judged) if every else _MOST_REASONS)
+    for reason, count in reasons:
+        yield f"not judged ({count:,}): {reason}"
+    for caveat, results in covered.caveats.items():
+        example = f"{'such as ' if len(results) > 1 else ''}{results[0].title}"
+        yield f"passed with a note ({len(results):,}): {caveat}; {example}"
+
+
+def _values(values: list[Any], most: int) -> str:
+    are_numbers = all(isinstance(value, int | float) for value in values)
+    ordered = sorted(values) if are_numbers else values
+    spelt = [f"{each:g}" if isinstance(each, float) else str(each) for each in ordered]
+    if len(values) <= most:
+        return ", ".join(spelt)
+    return f"({len(values)} values{f', {spelt[0]} to {spelt[-1]}' if are_numbers else ''})"
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _LONGEST_HEADLINE else f"{text[:_LONGEST_HEADLINE]}..."
