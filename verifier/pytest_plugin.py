@@ -1,6 +1,9 @@
 """The pytest plug-in. It imports nothing more until a test asks for `opgauge_case`."""
 
-from collections.abc import Iterator
+import json
+import sys
+from collections import defaultdict
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +12,50 @@ import pytest
 if TYPE_CHECKING:
     from opgauge.run.testing import CaseUnderTest, Workers
 
+_CASE = pytest.StashKey["CaseUnderTest"]()
+
+
+class _Tally:
+    """Fails a test function that has a backend none of whose cases was judged.
+
+    It reads only reports, which is all that reaches the first process under pytest-xdist.
+    """
+
+    def __init__(self) -> None:
+        self._results: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
+        self._last: dict[tuple[str, str], pytest.TestReport] = {}
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        function, results = getattr(report, "opgauge", ("", []))
+        for result in results:
+            self._results[function, result["backend"]].append(result)
+            self._last[function, result["backend"]] = report
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, None]:
+        if (yield).excinfo or not self._results:
+            return
+        from opgauge.reports.coverage import unproven
+        from opgauge.reports.text import printable
+        from opgauge.results import Result
+
+        for (function, backend), results in self._results.items():
+            if why := unproven(backend, [Result.model_validate(each) for each in results]):
+                # As an error in the teardown of its last test, it reaches every kind of report.
+                last, message = self._last[function, backend], printable(f"{function}: {why}")
+                failure = pytest.TestReport(
+                    last.nodeid, last.location, last.keywords, "failed", message, "teardown"
+                )
+                session.config.hook.pytest_runtest_logreport(report=failure)
+
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
         "opgauge(op, paths, k, when, suite): one test for each case, given as opgauge_case",
     )
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(_Tally())
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -26,7 +67,19 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     args: Any = marker.args if marker else ()
     cases = select(metafunc.definition.path.parent, *args, **(marker.kwargs if marker else {}))
     ids = [f"{case.op_id.rpartition('.')[2]}/{case.name}" for case in cases]
-    metafunc.parametrize("opgauge_case", cases, ids=ids, indirect=True)
+    # With no parameter at all, pytest would skip the test.
+    metafunc.parametrize("opgauge_case", cases or [None], ids=ids or ["no case"], indirect=True)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, Any, None]:
+    report = (yield).get_result()
+    if call.when == "call" and _CASE in item.stash:
+        results = [json.loads(result.as_json()) for result in item.stash[_CASE].results]
+        file, _, name = item.nodeid.partition("::")
+        report.opgauge = f"{file}::{name.partition('[')[0]}", results
 
 
 @pytest.fixture(scope="session")
@@ -40,6 +93,13 @@ def _opgauge_workers() -> Iterator["Workers"]:
 @pytest.fixture
 def opgauge_case(request: pytest.FixtureRequest, _opgauge_workers: "Workers") -> "CaseUnderTest":
     """One case of those that the test's `opgauge` mark selects."""
+    from opgauge.run.replay import shell_line
     from opgauge.run.testing import CaseUnderTest
 
-    return CaseUnderTest(request.param, _opgauge_workers, request.path.parent)
+    if request.param is None:
+        pytest.fail("the `when` of the opgauge mark is false for every case", pytrace=False)
+    test = f"{request.path}::{request.node.nodeid.partition('::')[2]}"
+    replay = shell_line([sys.executable, "-m", "pytest", test])
+    case = CaseUnderTest(request.param, _opgauge_workers, request.path.parent, replay)
+    request.node.stash[_CASE] = case
+    return case

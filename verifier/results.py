@@ -19,6 +19,9 @@ Test: TypeAlias = Literal["derived", "declared", "bias"]
 class Record(BaseModel):
     model_config = ConfigDict(ser_json_inf_nan="strings", defer_build=True)
 
+    def as_json(self) -> str:
+        return to_json(_encodable(self.model_dump()), indent=1, inf_nan_mode="strings").decode()
+
 
 class Element(Record):
     """A mismatch."""
@@ -128,9 +131,6 @@ class Report(Record):
 
     def results_of(self, backend: str) -> list[Result]:
         return [result for result in self.results if result.backend == backend]
-
-    def as_json(self) -> str:
-        return to_json(_encodable(self.model_dump()), indent=1, inf_nan_mode="strings").decode()
 
 
 class RunReport(Report):

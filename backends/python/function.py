@@ -29,6 +29,7 @@ from opgauge.backends.poison import (
     overrun_message,
 )
 from opgauge.backends.python.arrays import ArrayKind, to_numpy
+from opgauge.backends.python.callables import with_signature
 from opgauge.backends.timing import Timing, by_wall_clock
 from opgauge.spec.errors import Unavailable, Unsupported, unknown
 from opgauge.spec.formats import Array
@@ -36,10 +37,11 @@ from opgauge.spec.signature import Call
 
 
 class FunctionBackend(Backend):
-    def __init__(self, spec: BackendSpec) -> None:
+    def __init__(self, spec: BackendSpec, function: Callable[..., Any] | None = None) -> None:
+        """Without `function`, it is imported from where `spec` names it."""
         super().__init__(spec)
         self._kind = ArrayKind.parse(spec.arrays or "numpy")
-        self._function = _load(spec.name)
+        self._function = with_signature(_load(spec.name) if function is None else function)
         self._takes_out = "out" in inspect.signature(self._function).parameters
         self.device = Device(self._kind.describe())
 
@@ -111,22 +113,26 @@ def _load(name: str) -> Callable[..., Any]:
     where, _, attribute = name.rpartition(":")
     if not where:
         raise Unavailable("name a function, as file.py:function or module:function")
-    if where.endswith(".py"):
-        if not Path(where).is_file():
-            raise Unavailable(f"{where}: no such file")
-        sys.path.append(str(Path(where).resolve().parent))
-        module = _import_file(Path(where))
-    else:
-        sys.path.insert(0, "")
-        module = importlib.import_module(where)
+    try:
+        module = _import_file(Path(where)) if where.endswith(".py") else _import_module(where)
+    except SystemExit as error:
+        raise Unavailable(f"{where} called sys.exit({error.code!r}) as it was imported") from None
     if not callable(function := getattr(module, attribute, None)):
         known = [key for key, value in vars(module).items() if inspect.isfunction(value)]
         raise Unavailable(unknown("function", attribute, known))
     return cast(Callable[..., Any], function)
 
 
+def _import_module(name: str) -> ModuleType:
+    sys.path.insert(0, "")
+    return importlib.import_module(name)
+
+
 def _import_file(path: Path) -> ModuleType:
     """Under a name of its own, so that a file called `numpy.py` or `torch.py` hides nothing."""
+    if not path.is_file():
+        raise Unavailable(f"{path}: no such file")
+    sys.path.append(str(path.resolve().parent))
     spec = importlib.util.spec_from_file_location("opgauge_kernel", path.resolve())
     assert spec is not None and spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

@@ -91,12 +91,12 @@ def test_without_an_adapter(verify, cli):
 
 def test_names_stay_text(verify, tmp_path):
     path = write_fixture(tmp_path, "GatedAdd", gated_add("[red]:smile:\x1b[2J\n"))
-    assert "[red]:smile:\\x1b[2J\\n [numpy]" in verify(path, "--backend", "numpy").stdout
+    assert "[red]:smile:\\x1b[2J\\n [numpy]" in verify(path, "--backend", "numpy", "-v").stdout
 
 
-def test_a_terminal_gets_a_progress_bar_and_a_log_gets_lines(verify):
+def test_a_terminal_gets_a_progress_bar_and_a_verbose_log_gets_lines(verify):
     args = ["--backend", "numpy", "-k", "rank3_rows_f32"]
-    assert verify(*args).stdout.split()[:2] == ["pass", "GatedAdd/rank3_rows_f32"]
+    assert verify(*args, "-v").stdout.split()[:2] == ["pass", "GatedAdd/rank3_rows_f32"]
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "opgauge", "verify", *args]
     subprocess.run(command, stdout=theirs, env=os.environ | {"TERM": "xterm"}, check=True)

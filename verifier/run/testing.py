@@ -1,9 +1,9 @@
 """What the pytest plug-in hands to a test."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,7 +17,8 @@ from opgauge.reference.profiles import profile_named
 from opgauge.reports.text import explanation, printable
 from opgauge.results import Result
 from opgauge.run import session
-from opgauge.run.runner import Settings
+from opgauge.run.in_process import InProcess
+from opgauge.run.runner import Performer, Settings, run_case
 from opgauge.run.targets import Targets
 from opgauge.run.worker import Worker
 from opgauge.spec.errors import InvalidInput
@@ -59,6 +60,9 @@ class CaseUnderTest:
     workers: Workers = field(repr=False)
     folder: Path = field(repr=False)
     """The test file's, which relative paths start from."""
+    replay: str = field(repr=False)
+    """The command that runs this test alone. No other has its patches, imports and ops."""
+    results: list[Result] = field(default_factory=list, repr=False)
 
     def verify(
         self,
@@ -74,12 +78,21 @@ class CaseUnderTest:
     ) -> Result:
         """Run the case as `verify` would, and pass, fail or skip the test accordingly."""
         launch = self.folder / kernel if kernel else None
+        if launch and callable(backend):
+            raise InvalidInput("kernel= needs a WGSL backend: wgpu or browser")
         targets = Targets([self._name(backend)], adapter, launch, arrays)
         if launch and isinstance(self.case, Case):
             targets.op(self.case.op_id)
         settings = Settings(Rules(profile_named(profile, accumulate), tolerance), timeout)
-        [result] = session.run([self.case], [self.workers.get(*targets.required)], settings)
+        [spec] = targets.required
+        worker: Performer = (
+            InProcess(spec, backend) if callable(backend) else self.workers.get(spec)
+        )
+        result = run_case(self.case, worker, settings)
+        result.backend += f" running {kernel}" if kernel else ""
+        self.results.append(result)
         if result.is_bad:
+            result.replay = self.replay
             pytest.fail("\n".join(map(printable, explanation(result))), pytrace=False)
         if not result.was_judged:
             pytest.skip(printable(result.reason))
@@ -88,8 +101,8 @@ class CaseUnderTest:
     def _name(self, backend: str | Callable[..., Any]) -> str:
         if isinstance(backend, str):
             return str(self.folder / backend) if ".py:" in backend else backend
-        name = getattr(backend, "__name__", "")
-        module = inspect.getmodule(backend)
-        if module is None or getattr(module, name, None) is not backend:
-            raise InvalidInput("a kernel runs in another process, so define it at module level")
-        return f"{module.__name__ if module.__package__ else module.__file__}:{name}"
+        while isinstance(backend, partial):
+            backend = backend.func
+        named: Any = backend if hasattr(backend, "__qualname__") else type(backend)
+        line = f" at line {named.__code__.co_firstlineno}" if named.__name__ == "<lambda>" else ""
+        return f"{getattr(named, '__module__', '')}:{named.__qualname__}{line}"
