@@ -2,8 +2,8 @@
 
     python benchmarks/opengl_soak.py [RUNS]
 
-Each run sums a row too long for older Mesa's loop cap, with a sound shader. It may fail, and opgauge
-then looks for a better adapter while wgpu's polling thread may still hold the EGL context. A race
+Each run sums a row too long for older Mesa's loop cap, with a sound shader. That fails, and opgauge
+looks for a better adapter while wgpu's polling thread may still want the EGL context. A race
 between the two shows only on a busy machine, and only now and then.
 """
 

@@ -79,6 +79,9 @@ class CaseSpec(Tolerances):
     name: str = Field(min_length=1)
     provenance: Any = None
     attrs: dict[str, Any] = {}
+    args: dict[str, Any] = Field(
+        default={}, description="Arguments of the collection's own kernel. None is supported."
+    )
     inputs: dict[str, InputSpec]
     outputs: dict[str, OutputSpec] = {}
     requires: Requires = Field(default_factory=Requires)

@@ -5,7 +5,6 @@ way into the tensor.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Annotated, Any, Literal, Protocol, TypeAlias
 
 import numpy as np
@@ -58,13 +57,10 @@ class Cycle:
     values: Array
 
     def stretch(self, start: int, stop: int, count: int) -> Array:
-        if stop <= self.values.size:
-            return self.values[start:stop]
-        return self._repeated[start % self.values.size :][: stop - start]
-
-    @cached_property
-    def _repeated(self) -> Array:
-        return np.tile(self.values, STRETCH // self.values.size + 2)
+        first, size = start % self.values.size, stop - start
+        if first + size <= self.values.size:
+            return self.values[first : first + size]
+        return np.tile(np.roll(self.values, -first)[:size], size // self.values.size + 1)[:size]
 
 
 class Constant(Model):
@@ -102,12 +98,13 @@ class FillFloat32(Model):
     """offset + scale * (sin(i * sinStep) + cos(i * cosStep))"""
 
     kind: Literal["fillFloat32"]
-    sin_step: FiniteFloat
-    cos_step: FiniteFloat
+    sin_step: FiniteFloat | None = None
+    cos_step: FiniteFloat | None = None
     scale: FiniteFloat = 1.0
     offset: FiniteFloat = 0.0
 
     def stretch(self, start: int, stop: int, count: int) -> Array:
+        assert self.sin_step is not None and self.cos_step is not None
         index = np.arange(start, stop, dtype=np.float64)
         waves: Array = np.sin(index * self.sin_step) + np.cos(index * self.cos_step)
         return self.offset + self.scale * waves

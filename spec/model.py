@@ -8,7 +8,11 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
-from opgauge.spec.errors import InvalidInput, near_miss, unknown
+from opgauge.spec.errors import InvalidInput, located, lookalike, unknown
+
+MAX_DEPTH = 100
+"""Of tables and lists within one another, which much of our code walks by recursion."""
+TOO_DEEP = f"lists and tables may be nested {MAX_DEPTH} deep at most"
 
 
 class Model(BaseModel):
@@ -25,7 +29,7 @@ class Model(BaseModel):
             known = [field.alias or name for name, field in cls.model_fields.items()]
             closed = cls.model_config.get("extra") == "forbid"
             for key in data:
-                if key not in known and (closed or near_miss(key, known)):
+                if key not in known and (closed or lookalike(key, known)):
                     raise ValueError(unknown("key", key, known))
         return data
 
@@ -37,10 +41,17 @@ class TomlModel(Model):
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        text = read_text(path)
+        with located(str(path)):
+            try:
+                document = tomllib.loads(text)
+            except ValueError as error:
+                raise InvalidInput(f"invalid TOML: {error}") from None
+            except RecursionError:
+                raise InvalidInput(TOO_DEEP) from None
+            check_depth(document)
         try:
-            return cls.model_validate(tomllib.loads(read_text(path)))
-        except tomllib.TOMLDecodeError as error:
-            raise InvalidInput(f"{path}: invalid TOML: {error}") from None
+            return cls.model_validate(document)
         except ValidationError as error:
             keys, problem = first_problem(error)
             places = filter(None, [str(path), field_path(keys), problem])
@@ -54,6 +65,20 @@ def read_text(path: Path) -> str:
         raise InvalidInput(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         raise InvalidInput(f"{path}: not UTF-8: {error}") from None
+
+
+def check_depth(document: object) -> None:
+    level = [document]
+    for _ in range(MAX_DEPTH + 1):
+        containers = [each for each in level if isinstance(each, (dict, list))]
+        if not containers:
+            return
+        level = [
+            item
+            for each in containers
+            for item in (each.values() if isinstance(each, dict) else each)
+        ]
+    raise InvalidInput(TOO_DEEP)
 
 
 def unknown_keys(value: object) -> Iterator[str]:

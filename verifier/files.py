@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 
-def replace_file(path: Path, contents: bytes) -> None:
+def replace_file(path: Path, contents: bytes, only_if: bytes | None = None) -> None:
     """Whatever goes wrong, the file holds either its old contents or the new ones."""
     path = path.resolve()
     with tempfile.TemporaryDirectory(prefix=".opgauge-", dir=path.parent) as folder:
@@ -17,6 +17,8 @@ def replace_file(path: Path, contents: bytes) -> None:
             os.fsync(file.fileno())
         if path.exists():
             shutil.copymode(path, draft)
+        if only_if is not None and not (path.exists() and path.read_bytes() == only_if):
+            raise OSError(0, "it was saved or removed in the meantime")
         draft.replace(path)
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from builders import gated_add, make_case, tensor
 
-from opgauge.spec.generators import STRETCH
+from opgauge.cases.case import fill
+from opgauge.spec.generators import STRETCH, Cycle
 
 
 def generated(count, dtype="float32", **description):
@@ -61,3 +62,11 @@ def test_a_seed_always_gives_the_same_values():
 def test_unseeded_inputs_differ():
     inputs = make_case("GatedAdd", gated_add()["inputs"]).make_inputs()
     assert not np.array_equal(inputs["X"], inputs["Y"])
+
+
+@pytest.mark.parametrize("period", [1, 3, STRETCH - 1, STRETCH, STRETCH + 7, 2 * STRETCH + 1])
+def test_a_cycle_repeats_across_stretches_and_keeps_no_copy(period):
+    cycle, filled = Cycle(np.arange(period, dtype=float)), np.empty(3 * STRETCH + 5)
+    fill(filled, cycle)
+    np.testing.assert_array_equal(filled, np.arange(filled.size) % period)
+    assert vars(cycle).keys() == {"values"}

@@ -10,6 +10,7 @@ from limits import limited
 from opgauge import expect
 from opgauge.cases.case import fill
 from opgauge.cases.loading import load
+from opgauge.cli import app
 from opgauge.fixtures import BUNDLED
 from opgauge.regen.editing import edited
 from opgauge.spec.writing import spelt_values
@@ -164,3 +165,18 @@ def test_an_edit_gives_the_new_document(old, new, indent):
     text = json.dumps(old, indent=indent)
     assert json.loads(edited(text, new)) == new
     assert edited(text, old) == text
+
+
+@pytest.mark.parametrize("saved", [b'{"cases": []}', None])
+def test_a_file_saved_or_removed_meanwhile_is_left(tmp_path, monkeypatch, capsys, saved):
+    busy, idle = (write_fixture(tmp_path / n, "GatedAdd", literal_case()) for n in ("a", "b"))
+
+    def save_and_edit(text, new):
+        busy.write_bytes(saved) if saved else busy.unlink(missing_ok=True)
+        return edited(text, new)
+
+    monkeypatch.setattr("opgauge.regen.fixture.edited", save_and_edit)
+    assert app(["regen", str(tmp_path)], standalone_mode=False) == 2
+    assert (busy.read_bytes() if busy.exists() else None) == saved
+    assert "in the meantime" in capsys.readouterr().err
+    assert "data" in outputs_of(idle)["output"]

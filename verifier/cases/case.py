@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from opgauge.backends.parallel import in_parallel
+from opgauge.cases.spelling import DISTS, check_spelling
 from opgauge.reference.ops.op import Op
 from opgauge.spec.errors import InvalidInput, Unsupported, located, unknown
 from opgauge.spec.fixture import CaseSpec, InputSpec, OutputSpec, Requires
@@ -17,6 +18,7 @@ from opgauge.spec.generators import (
     KINDS,
     STRETCH,
     Cycle,
+    FillFloat32,
     Generator,
     Listed,
     Random,
@@ -97,6 +99,9 @@ def fill(tensor: Array, source: Source) -> None:
 
 def resolve(spec: CaseSpec, op: Op, arrays: Arrays, path: Path | None = None) -> Case:
     """Check `spec` against the op. Nothing of the tensors' size is allocated."""
+    check_spelling(spec, op)
+    if spec.args:  # One may change the result, as TopK's `k` does.
+        raise Unsupported(f"the case has args, which are not supported: {', '.join(spec.args)}")
     types = {name: TensorType(each.dtype, tuple(each.shape)) for name, each in spec.inputs.items()}
     with located("outputs"):
         spelt_outputs = op.name_outputs({name: name for name in spec.outputs})
@@ -132,8 +137,8 @@ def _input_source(name: str, spec: InputSpec, tensor: TensorType, arrays: Arrays
     # Without a seed, two inputs of one shape must still differ.
     seed = zlib.crc32(name.encode()) if spec.seed is None else spec.seed
     scale, offset = 1.0 if spec.scale is None else spec.scale, spec.offset or 0.0
-    if spec.dist not in (None, "normal", "uniform"):
-        raise Unsupported(unknown("dist", str(spec.dist), ("normal", "uniform")))
+    if spec.dist not in (None, *DISTS):
+        raise Unsupported(unknown("dist", str(spec.dist), DISTS))
     if spec.min is None and spec.max is None:
         return Random("uniform" if spec.dist == "uniform" else "normal", seed, scale, offset)
     if spec.dist != "uniform" or spec.min is None or spec.max is None or spec.min > spec.max:
@@ -162,6 +167,8 @@ def _source(data: Generator, count: int, arrays: Arrays) -> Source:
         raise Unsupported(unknown("generator", data.kind, KINDS))
     if data.model_extra:
         raise Unsupported(f"{data.kind} with {', '.join(data.model_extra)} is not supported")
+    if isinstance(data, FillFloat32) and None in (data.sin_step, data.cos_step):
+        raise Unsupported("fillFloat32 needs sinStep and cosStep: their defaults are not published")
     if not isinstance(data, Listed):
         return data
     with located("data.values"):

@@ -1,16 +1,19 @@
 """Writing cases as safetensors, for kernels in any language."""
 
 import json
+import tempfile
 from pathlib import Path
 
+from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
-from opgauge.backends.stored import file_of
 from opgauge.cases.case import Case
 from opgauge.judge.judge import Judge, Rules
+from opgauge.spec.errors import InvalidInput
 
 
-def export_case(case: Case, folder: Path, rules: Rules) -> Path:
+def export_case(case: Case, path: Path, rules: Rules) -> None:
+    """The file appears whole, or not at all."""
     call, inputs = case.call, case.make_inputs()
     tensors = {f"input.{name}": array for name, array in inputs.items()}
     for name, expected in Judge(call, inputs, rules=rules).expected().items():
@@ -26,7 +29,10 @@ def export_case(case: Case, folder: Path, rules: Rules) -> Path:
         "attrs": json.dumps(call.attrs),
         "outputs": json.dumps(outputs),
     }
-    path = file_of(folder, call)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    save_file(tensors, path, metadata)
-    return path
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".opgauge-", dir=path.parent) as folder:
+            save_file(tensors, draft := Path(folder, "draft"), metadata)
+            draft.replace(path)
+    except (OSError, SafetensorError) as error:
+        raise InvalidInput(f"cannot write {path}: {getattr(error, 'strerror', error)}") from None

@@ -1,7 +1,6 @@
 """Finding fixture files and reading their cases."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,13 +10,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from opgauge.cases.case import Case, UnsupportedCase, resolve
+from opgauge.cases.finding import files
+from opgauge.cases.spelling import OP_ID, check_op_spelling, is_real_op
 from opgauge.reference.ops.op import Op
 from opgauge.reference.ops.registry import every_op, lookup
-from opgauge.spec.errors import InvalidInput, Unsupported, located, unknown
+from opgauge.spec.errors import InvalidInput, Unsupported, located, slip_for, unknown
 from opgauge.spec.fixture import CaseSpec, FixtureFile
-from opgauge.spec.model import field_path, first_problem, unknown_keys
-
-_OP_ID = re.compile(r"(ai|com)(\.[a-z]+)+\.[A-Z]\w*")
+from opgauge.spec.model import TOO_DEEP, check_depth, field_path, first_problem, unknown_keys
 
 
 @dataclass
@@ -47,6 +46,9 @@ def cases_of(
 ) -> list[Case | UnsupportedCase]:
     """For a file that was `asked_for` by name, `op` outranks the name of its folder."""
     named = fixture.op or (None if op and asked_for else _op_of_folder(path))
+    if named and not lookup(named):
+        with located("op" if fixture.op else "the op's folder"):
+            check_op_spelling(named, [each.id for each in every_op()])
     if op and named and lookup(named) is not op:
         return []
     if not (op_name := op.id if op else named):
@@ -55,15 +57,28 @@ def cases_of(
 
 
 def read_json(path: Path) -> Any:
+    return decode_json(read_bytes(path))
+
+
+def read_bytes(path: Path) -> bytes:
     try:
-        return json.loads(path.read_bytes(), object_pairs_hook=_without_duplicates)
+        return path.read_bytes()
     except OSError as error:
         raise InvalidInput(error.strerror) from None
+
+
+def decode_json(contents: bytes) -> Any:
+    try:
+        document = json.loads(contents, object_pairs_hook=_without_duplicates)
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
         raise InvalidInput(f"invalid JSON at {where}: {error.msg}") from None
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise InvalidInput(f"invalid JSON: {error}") from None
+    except RecursionError:
+        raise InvalidInput(f"invalid JSON: {TOO_DEEP}") from None
+    check_depth(document)
+    return document
 
 
 def parse(document: Any) -> FixtureFile:
@@ -83,16 +98,6 @@ def parse(document: Any) -> FixtureFile:
     return fixture
 
 
-def files(paths: Sequence[Path], name: str = "test.json") -> list[Path]:
-    found: dict[Path, Path] = {}
-    for path in paths:
-        if not (under := sorted(path.rglob(name)) if path.is_dir() else [path]):
-            raise InvalidInput(f"{path}: there is no {name} under this folder")
-        for each in under:
-            found.setdefault(each.resolve(), each)
-    return list(found.values())
-
-
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     merged = dict(pairs)
     if len(merged) < len(pairs):
@@ -102,14 +107,21 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _op_of_folder(path: Path) -> str | None:
-    folders = (folder.name for folder in path.resolve().parents)
-    return next((name for name in folders if lookup(name) or _OP_ID.fullmatch(name)), None)
+    """A link may be named for an op where its target is not."""
+    folders = (folder.name for folder in (*path.resolve().parents, *path.absolute().parents))
+    return next(filter(_names_an_op, folders), None)
+
+
+def _names_an_op(folder: str) -> bool:
+    if lookup(folder) or OP_ID.fullmatch(folder):
+        return True
+    return folder.count(".") > 1 and bool(slip_for(folder, [op.id for op in every_op()]))
 
 
 def _case(spec: CaseSpec, op_name: str, file: FixtureFile, path: Path) -> Case | UnsupportedCase:
     op = lookup(op_name)
     if op is None:
-        if not _OP_ID.fullmatch(op_name):
+        if not (OP_ID.fullmatch(op_name) or is_real_op(op_name)):
             raise InvalidInput(f"op: {unknown('op', op_name, [each.name for each in every_op()])}")
         return UnsupportedCase(spec.name, op_name, f"the op {op_name} is not defined", path)
     spec = spec.model_copy(update={"tunable_space": file.tunable_space | spec.tunable_space})

@@ -50,6 +50,9 @@ def _lines(found: "Audit") -> Iterator[str]:
             f"{bug.name}: " + (f"{case} would catch it" if case else "no edge case catches it")
             for bug, case in found.survivors.items()
         ],
+        "not credited, because they reject a correct kernel": [
+            f"{case}: rejects {control.name}" for case, control in found.too_strict.items()
+        ],
         "vacuous": [f"{case}: {reason}" for case, reason in found.vacuous.items()],
         "tolerance looser than the derived bound (median)": [
             f"{case}: {ratio:.3g}x" for case, ratio in ratios if ratio >= 1

@@ -26,6 +26,7 @@ def export(
     plugin: options.Plugins = None,
 ) -> None:
     """Write each case's inputs, expected values and bounds as safetensors."""
+    from opgauge.backends.stored import CaseFiles
     from opgauge.cases.case import Case
     from opgauge.cases.export import export_case
     from opgauge.cases.selection import Selection
@@ -47,5 +48,7 @@ def export(
     [((op_id, name), count)] = Counter((each.op_id, each.name) for each in cases).most_common(1)
     if count > 1:
         raise InvalidInput(f"{count} files have a case {op_id}/{name}; export them separately")
+    files, rules = CaseFiles(out), Rules(profile_named(profile, accumulate))
     for each in cases:
-        print(printable(str(export_case(each, out, Rules(profile_named(profile, accumulate))))))
+        export_case(each, path := files.place(each.call), rules)
+        print(printable(str(path)))

@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from opgauge.cli import options
+from opgauge.cli.options import complain
 from opgauge.reports.text import printable
-from opgauge.spec.errors import InvalidInput
 
 
 def regen(
@@ -30,19 +30,22 @@ def regen(
     plugin: options.Plugins = None,
 ) -> None:
     """Fill in and refresh each output's dtype, shape, expected values and tolerances, in place."""
-    from opgauge.cases.loading import files
+    from opgauge.cases.finding import files
     from opgauge.files import replace_file
     from opgauge.reference.ops.registry import find
     from opgauge.regen.fixture import Options, regenerate
 
     settings = Options(find(op) if op else None, force, max_values, max_size)
     outcomes = {path: regenerate(path, path in paths, settings) for path in files(paths)}
+    unwritten = False
     for path, outcome in outcomes.items():
         if outcome.changed and not check:
             try:
-                replace_file(path, outcome.contents)
+                replace_file(path, outcome.contents, only_if=outcome.original)
             except OSError as error:
-                raise InvalidInput(f"{path} is unchanged: {error.strerror}") from None
+                complain("error", f"{path} is unchanged by regen: {error.strerror}")
+                unwritten = True
+                continue
         verb = "would change" if check else "changed"
         state = f"{verb} {_some(outcome.changed)}" if outcome.changed else "up to date"
         print(printable(f"{path}: {state}"))
@@ -51,6 +54,8 @@ def regen(
             by_remark[remark].append(case)
         for remark, cases in by_remark.items():
             print(printable(f"    {_some(cases)}: {remark}"))
+    if unwritten:
+        raise Exit(2)
     if any(each.contradicted or (check and each.changed) for each in outcomes.values()):
         raise Exit(1)
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -22,14 +23,31 @@ class _Item:
     value: Any
 
 
+class _Lines:
+    """What new text must know of the old, found once so that each edit costs only its own size."""
+
+    def __init__(self, text: str) -> None:
+        margins = list(re.finditer(r"^[ \t]*", text, re.M))
+        self._starts = [found.start() for found in margins]
+        self._margins = [found[0] for found in margins]
+        self._newline = "\r\n" if "\r\n" in text else "\n"
+        self.several = "\n" in text.strip()
+
+    def laid_out(self, near: int, value: Any, used: int) -> str:
+        """New JSON, indented like the line at `near`, with the file's line endings."""
+        margin = self._margins[bisect_right(self._starts, near) - 1]
+        return layout(value, used=len(margin) + used).replace("\n", self._newline + margin)
+
+
 def edited(text: str, new: Any) -> str:
     """`text` with the least rewriting that makes it mean `new`."""
     start = _skip(text, 0)
     old, end = _DECODER.raw_decode(text, start)
-    return text[:start] + _rewritten(text, _Item("", start, start, end, old), new) + text[end:]
+    whole = _Item("", start, start, end, old)
+    return text[:start] + _rewritten(text, _Lines(text), whole, new) + text[end:]
 
 
-def _rewritten(text: str, item: _Item, new: Any) -> str:
+def _rewritten(text: str, lines: _Lines, item: _Item, new: Any) -> str:
     if item.value == new or json.dumps(item.value) == json.dumps(new):  # NaN is not itself.
         return text[item.value_start : item.end]
     same_shape = (
@@ -38,7 +56,7 @@ def _rewritten(text: str, item: _Item, new: Any) -> str:
     if not (
         item.value and (same_shape or (isinstance(new, dict) and isinstance(item.value, dict)))
     ):
-        return _laid_out(text, item.start, new, item.value_start - item.start)
+        return lines.laid_out(item.start, new, item.value_start - item.start)
     members = list(_members(text, item.value_start))
     opening, closing = text[item.value_start : members[0].start], text[members[-1].end : item.end]
     gap = text[members[-2].end : members[-1].start] if members[1:] else f",{opening[1:] or ' '}"
@@ -47,24 +65,16 @@ def _rewritten(text: str, item: _Item, new: Any) -> str:
         if same_shape or member.key in new:
             pieces.append(text[members[number - 1].end : member.start] if pieces else "")
             pieces.append(text[member.start : member.value_start])
-            pieces.append(_rewritten(text, member, new[member.key]))
+            pieces.append(_rewritten(text, lines, member, new[member.key]))
     for key in [] if same_shape else [key for key in new if key not in item.value]:
-        value = _laid_out(text, members[-1].start, new[key], len(key) + 4)
+        value = lines.laid_out(members[-1].start, new[key], len(key) + 4)
         pieces += [gap if pieces else "", f"{json.dumps(key)}: {value}"]
     rewritten = opening + "".join(pieces) + closing
     # An object that has outgrown its one line is spread out, unless the file is a single line.
     outgrown = "\n" not in text[item.start : item.end] and len(rewritten) > _ROOM
-    if outgrown and "\n" in text.strip():
-        return _laid_out(text, item.start, new, item.value_start - item.start)
+    if outgrown and lines.several:
+        return lines.laid_out(item.start, new, item.value_start - item.start)
     return rewritten
-
-
-def _laid_out(text: str, near: int, value: Any, used: int) -> str:
-    """New JSON, indented like the line at `near`, with the file's line endings."""
-    line = text[text.rfind("\n", 0, near) + 1 : near]
-    margin = line[: len(line) - len(line.lstrip())]
-    newline = "\r\n" if "\r\n" in text else "\n"
-    return layout(value, used=len(margin) + used).replace("\n", newline + margin)
 
 
 def _members(text: str, start: int) -> Iterator[_Item]:

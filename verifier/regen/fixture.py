@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from opgauge.cases.case import Case, Declared
-from opgauge.cases.loading import cases_of, parse, read_json
+from opgauge.cases.loading import cases_of, decode_json, parse, read_bytes
 from opgauge.cases.selection import check_sizes
 from opgauge.judge.judge import Contradiction, Judge
 from opgauge.reference.bounded import Expected
@@ -39,6 +39,7 @@ class Options:
 
 @dataclass
 class Outcome:
+    original: bytes
     contents: bytes
     changed: list[str] = field(default_factory=list)
     """The names of the cases."""
@@ -50,7 +51,8 @@ class Outcome:
 def regenerate(path: Path, asked_for: bool, options: Options) -> Outcome:
     """What the file should hold. Nothing is written."""
     with located(str(path)):
-        parse(document := read_json(path))
+        original = read_bytes(path)
+        parse(document := decode_json(original))
         updated = copy.deepcopy(document)
         for entry in updated["cases"]:
             for output in entry.get("outputs", {}).values():
@@ -58,7 +60,7 @@ def regenerate(path: Path, asked_for: bool, options: Options) -> Outcome:
                     output.pop(key, None)
         cases = cases_of(parse(updated), path, options.op, asked_for)
     check_sizes(cases, options.max_bytes)
-    outcome = Outcome(path.read_bytes())
+    outcome = Outcome(original, original)
     final = copy.deepcopy(document)
     for number, case in enumerate(cases):
         if not isinstance(case, Case):
