@@ -2,18 +2,21 @@
 
 import ast
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from simpleeval import EvalWithCompoundTypes, InvalidExpression
+from simpleeval import InvalidExpression
 
-from opgauge.spec.errors import InvalidInput, unknown
+from opgauge.spec.errors import InvalidInput, located, unknown
+from opgauge.spec.evaluator import Evaluator, product, total
 from opgauge.spec.shapes import ceil_div, next_pow2
 from opgauge.spec.signature import Call, Signature
 
 _MISTAKES = (InvalidExpression, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+_LONGEST_CHAIN = 50
+"""Of names defined by one another. Each takes a dozen or so of Python's 1,000 frames."""
 
 
 class Names:
@@ -28,6 +31,40 @@ class Names:
         return self._values[name]
 
     __getitem__ = __getattr__
+
+
+class Definitions(Mapping[str, Any]):
+    """Named expressions, each computed when it is first needed, over names that are `known`."""
+
+    def __init__(self, expressions: Mapping[str, Any], known: Mapping[str, Any], kind: str) -> None:
+        self._expressions, self._known, self._kind = expressions, known, kind
+        self._pending: list[str] = []
+        self._computed: dict[str, Any] = {}
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._expressions:
+            return self._known[name]
+        if name in self._pending:
+            raise InvalidInput(f"{name} depends on itself")
+        if name not in self._computed:
+            if len(self._pending) == _LONGEST_CHAIN:
+                raise InvalidInput(f"a chain of definitions may be {_LONGEST_CHAIN} long at most")
+            self._pending.append(name)
+            try:
+                with located(f"{self._kind}{name}"):
+                    self._computed[name] = evaluate(self._expressions[name], self)
+            finally:
+                self._pending.pop()
+        return self._computed[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._expressions or name in self._known
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({**self._known, **self._expressions})
+
+    def __len__(self) -> int:
+        return len({**self._known, **self._expressions})
 
 
 @dataclass(frozen=True)
@@ -54,14 +91,15 @@ def _integer(low: int, high: int) -> Callable[[Any], int]:
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "numel": math.prod,
+    "numel": product,
+    "sum": total,
     "ceil_div": ceil_div,
     "next_pow2": next_pow2,
     "u32": _integer(0, 2**32 - 1),
     "i32": _integer(-(2**31), 2**31 - 1),
     "f32": float,
     "range": _range,
-    **{each.__name__: each for each in (min, max, abs, len, sum, all, any, int)},
+    **{each.__name__: each for each in (min, max, abs, len, all, any, int)},
     **{each.__name__: each for each in (math.sqrt, math.log2, math.ceil, math.floor)},
 }
 
@@ -102,19 +140,23 @@ def evaluate(expression: Any, names: Mapping[str, Any]) -> Any:
     functions = {f.id: names[f.id] for f in called if isinstance(f, ast.Name) and f.id in names}
     try:
         # Names are looked up only when they are reached, so `names` may compute them lazily.
-        evaluator = EvalWithCompoundTypes(functions=functions, names=lambda node: names[node.id])
+        evaluator = Evaluator(functions, lambda node: names[node.id])
         return evaluator.eval(expression, tree)
     except _MISTAKES as error:
         check_names(expression, names)
-        raise InvalidInput(f"in {expression!r}: {error}") from None
+        raise InvalidInput(f"in {_quoted(expression)}: {error}") from None
+    except RecursionError:
+        raise InvalidInput(f"in {_quoted(expression)}: too deep") from None
 
 
 @cache
 def parse(expression: str) -> ast.expr:
     try:
         return ast.parse(f"({expression}\n)", mode="eval").body
-    except (SyntaxError, RecursionError, MemoryError) as error:
-        raise InvalidInput(f"in {expression!r}: {getattr(error, 'msg', 'too deep')}") from None
+    except (SyntaxError, ValueError) as error:
+        raise InvalidInput(f"in {_quoted(expression)}: {getattr(error, 'msg', error)}") from None
+    except (RecursionError, MemoryError):
+        raise InvalidInput(f"in {_quoted(expression)}: too deep") from None
 
 
 def free_names(expression: str) -> set[str]:
@@ -124,7 +166,11 @@ def free_names(expression: str) -> set[str]:
 
 def check_names(expression: str, known: Iterable[str]) -> None:
     for name in sorted(free_names(expression).difference(known)):
-        raise InvalidInput(f"in {expression!r}: {unknown('name', name, known)}")
+        raise InvalidInput(f"in {_quoted(expression)}: {unknown('name', name, known)}")
+
+
+def _quoted(expression: str) -> str:
+    return repr(expression if len(expression) <= 200 else f"{expression[:200]}...")
 
 
 def _listed(value: Any) -> Any:

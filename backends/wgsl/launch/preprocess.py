@@ -1,8 +1,7 @@
 """The C preprocessor over WGSL, keeping track of where each line came from."""
 
-import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from io import StringIO
@@ -15,6 +14,11 @@ from opgauge.backends.interface import CompileError
 from opgauge.backends.wgsl.directives import without_comments
 from opgauge.spec.model import read_text
 
+_DEEPEST_INCLUDE = 64
+_MOST_INCLUDES = 1000
+_MOST_CHARACTERS = 1_000_000
+"""That includes and macros may bring in. Text counts again in each macro that it passes through."""
+
 
 @dataclass(frozen=True)
 class Source:
@@ -23,13 +27,46 @@ class Source:
 
 
 class _Preprocessor(Preprocessor):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self._depth = self._includes = self._characters = 0
+
+    def include(self, tokens: list[Any], original_line: Any) -> Iterator[Any]:
+        self._depth += 1
+        self._includes += 1
+        at = original_line[0].source, original_line[0].lineno
+        if self._depth > _DEEPEST_INCLUDE:
+            limit = f"#include may be nested {_DEEPEST_INCLUDE} deep at most"
+            self.on_error(*at, f"{limit}; does a file include itself?")
+        if self._includes > _MOST_INCLUDES:
+            self.on_error(*at, f"a shader may have {_MOST_INCLUDES:,} includes at most")
+        yield from super().include(tokens, original_line)
+        self._depth -= 1
+
+    def expand_macros(self, tokens: list[Any], expanding_from: Sequence[str] = ()) -> Any:
+        if not expanding_from:
+            return super().expand_macros(tokens, [])
+        self._count(sum(len(str(token.value)) for token in tokens), expanding_from[0])
+        expanded = super().expand_macros(tokens, expanding_from)
+        self._count(sum(len(str(token.value)) for token in expanded), expanding_from[0])
+        return expanded
+
+    def _count(self, characters: int, cause: str) -> None:
+        self._characters += characters
+        if self._characters > _MOST_CHARACTERS:
+            raise CompileError(
+                f"{self.source}: macros and includes may expand to {_MOST_CHARACTERS:,} "
+                f"characters at most, and {cause} goes past that"
+            )
+
     def on_error(self, file: str, line: int, msg: str) -> None:
         raise CompileError(f"{file}:{line}: {msg}")
 
     def on_file_open(self, is_system_include: bool, includepath: str) -> StringIO:
         if not Path(includepath).is_file():
             raise FileNotFoundError(includepath)
-        return StringIO(without_comments(read_text(Path(includepath))))
+        self._count(len(text := read_text(Path(includepath))), includepath)
+        return StringIO(without_comments(text))
 
     def on_directive_unknown(self, directive: Any, toks: Any, *context: Any) -> bool:
         if directive.value not in ("pragma", "warning"):
@@ -45,10 +82,22 @@ def preprocess(path: Path, defines: Mapping[str, Any], include: tuple[Path, ...]
         for name, value in defines.items()
         if value is not False and value is not None
     )
-    return _preprocess(path, macros, include)
+    if isinstance(outcome := _outcome(path, macros, include), str):
+        raise CompileError(outcome)
+    return outcome
 
 
 @cache
+def _outcome(path: Path, macros: tuple[str, ...], include: tuple[Path, ...]) -> Source | str:
+    """An error's message is cached too, so that only one case pays for reaching a limit."""
+    try:
+        return _preprocess(path, macros, include)
+    except CompileError as error:
+        return str(error)
+    except RecursionError:
+        return f"{path}: macros are nested too deeply"
+
+
 def _preprocess(path: Path, macros: tuple[str, ...], include: tuple[Path, ...]) -> Source:
     text = without_comments(read_text(path))
     if not macros and not re.search(r"^\s*#", text, re.M):
@@ -58,7 +107,7 @@ def _preprocess(path: Path, macros: tuple[str, ...], include: tuple[Path, ...]) 
         preprocessor.add_path(str(folder))
     for macro in macros:
         preprocessor.define(macro)
-    preprocessor.parse(text, os.path.relpath(path))
+    preprocessor.parse(text, str(path))
     pieces, origins = [], [""]
     while token := preprocessor.token():
         pieces.append(token.value)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from opgauge.spec.errors import InvalidInput, unknown
-from opgauge.spec.expressions import FUNCTIONS, evaluate
+from opgauge.spec.expressions import FUNCTIONS, Definitions, evaluate
 
 _ATTRIBUTES = r"((?:@\s*\w+\s*(?:\((?:[^()]|\([^()]*\))*\))?\s*)*)"
 _VARIABLE = re.compile(_ATTRIBUTES + r"\bvar\s*<\s*(uniform|storage)([^>]*)>\s*(\w+)\s*:([^;]+);")
@@ -44,6 +44,8 @@ class Module:
         for body in self._bodies.values():
             code = code.replace(body, "")
         self.definitions = {name: text.strip() for name, text in _NAMED.findall(code)}
+        in_python = {name: _as_python(text) for name, text in self.definitions.items()}
+        self._constants = Definitions(in_python, FUNCTIONS, "const ")
         self.structs = {
             name: [
                 Member(
@@ -91,13 +93,7 @@ class Module:
         return text.strip()
 
     def integer(self, text: str) -> int:
-        """The value of a constant expression, which reads as Python once suffixes are gone."""
-        for _ in self.definitions:
-            text = re.sub(r"\b[^\W\d]\w*", self._expanded, text[:10_000])
-        return int(evaluate(re.sub(r"\b(\d\w*)[iu]\b", r"\1", text).replace("/", "//"), FUNCTIONS))
-
-    def _expanded(self, name: re.Match[str]) -> str:
-        return f"({self.definitions[name[0]]})" if name[0] in self.definitions else name[0]
+        return int(evaluate(_as_python(text), self._constants))
 
     def _attribute(self, attributes: str, name: str) -> int | None:
         found = re.search(rf"@\s*{name}\s*\(((?:[^(),]|\([^()]*\))*)", attributes)
@@ -118,6 +114,11 @@ def measures(code: str, variable: Variable) -> bool:
 
 def is_local(code: str, name: str) -> bool:
     return bool(re.search(rf"\b(let|var|const)\s+{name}\b|[(,)]\s*{name}\s*:", code))
+
+
+def _as_python(text: str) -> str:
+    """A constant expression reads as Python once its suffixes are gone."""
+    return re.sub(r"\b(\d\w*)[iu]\b", r"\1", text).replace("/", "//")
 
 
 def _block_after(code: str, start: int) -> str:

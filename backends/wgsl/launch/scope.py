@@ -1,14 +1,12 @@
 """The names that a launch file's expressions can use in one call."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from opgauge.backends.interface import Device
 from opgauge.backends.wgsl.launch.model import LaunchFile
 from opgauge.backends.wgsl.plan import fold
-from opgauge.spec.errors import InvalidInput, located
-from opgauge.spec.expressions import BufferName, Names, evaluate, names_for, names_of
+from opgauge.spec.expressions import BufferName, Definitions, Names, evaluate, names_for, names_of
 from opgauge.spec.signature import Call, Signature
 
 
@@ -22,14 +20,12 @@ def known_names(file: LaunchFile, op: Signature) -> list[str]:
     return [*names_for(op), *own]
 
 
-class Scope(Mapping[str, Any]):
+class Scope(Definitions):
     """Shared values are computed on first use, so one may rely on a `when` that guards it."""
 
     def __init__(self, file: LaunchFile, call: Call, device: Device) -> None:
-        self._values = file.values
-        self._pending: list[str] = []
         tunables = {name: call.tunables.get(name, value) for name, value in file.tunables.items()}
-        self._known = {
+        known = {
             **names_of(call),
             "fold": lambda workgroups: list(fold(workgroups)),
             "features": sorted(device.features),
@@ -38,25 +34,7 @@ class Scope(Mapping[str, Any]):
             **{name: BufferName(name) for name in file.scratch},
             **{name: UniformName(name) for name in file.uniforms},
         }
-        self._computed: dict[str, Any] = {}
-
-    def __getitem__(self, name: str) -> Any:
-        if name not in self._values:
-            return self._known[name]
-        if name in self._pending:
-            raise InvalidInput(f"{name} depends on itself")
-        if name not in self._computed:
-            self._pending.append(name)
-            with located(f"values.{name}"):
-                self._computed[name] = evaluate(self._values[name], self)
-            self._pending.pop()
-        return self._computed[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._known | self._values)
-
-    def __len__(self) -> int:
-        return len(self._known | self._values)
+        super().__init__(file.values, known, "values.")
 
     def buffer(self, expression: str) -> Any:
         """A binding's meaning. A shared value called `scale` must not hide the tensor."""

@@ -12,6 +12,8 @@ from opgauge.spec.shapes import ceil_div
 
 _SCALARS = {"u32": "<I", "i32": "<i", "f32": "<f", "f16": "<e"}
 _SUFFIXES = {"u": "u32", "i": "i32", "f": "f32", "h": "f16"}
+_MAX_BYTES = 1 << 24
+"""Of a packed table. WebGPU promises only 65,536 for a uniform."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,10 @@ def pack(table: Mapping[str, Any], type: str, module: Module, inline: bool) -> b
         values = dict(zip(names, values, strict=False)) if positional else table
     elif len(values) == 1:
         [values] = values
-    return _padded(_pack(values, type, module).data, 16)
+    try:
+        return _padded(_pack(values, type, module).data, 16)
+    except RecursionError:
+        raise InvalidInput(f"the type {type} contains itself") from None
 
 
 def _pack(value: Any, type: str, module: Module) -> _Packed:
@@ -72,8 +77,10 @@ def _sequence(value: Any, element: str, count: int, module: Module) -> _Packed:
         items = [items[start : start + width] for start in range(0, len(items), width)]
     if len(items) > count:
         raise InvalidInput(f"got {len(items)} values for {count} of {element}")
-    packed = [_pack(item, element, module) for item in items + [None] * (count - len(items))]
-    return _Packed(b"".join(_padded(each.data, each.align) for each in packed), packed[0].align)
+    blank = _pack(None, element, module)
+    stride = len(_padded(blank.data, blank.align))
+    data = b"".join(_padded(_pack(item, element, module).data, blank.align) for item in items)
+    return _Packed(_filled(data, count * stride), blank.align)
 
 
 def _struct(table: Any, members: list[Member], module: Module) -> _Packed:
@@ -89,9 +96,7 @@ def _struct(table: Any, members: list[Member], module: Module) -> _Packed:
             raise InvalidInput(f"the shader's field {member.name!r} has no value{hint}")
         with located(member.name):
             packed = _pack((table or {}).get(member.name), member.type, module)
-        data = _padded(data, member.align or packed.align) + packed.data.ljust(
-            member.size or 0, b"\0"
-        )
+        data = _padded(data, member.align or packed.align) + _filled(packed.data, member.size or 0)
         align = max(align, member.align or packed.align)
     return _Packed(_padded(data, align), align)
 
@@ -105,4 +110,10 @@ def _flat(value: Any) -> list[Any]:
 
 
 def _padded(data: bytes, multiple: int) -> bytes:
-    return data.ljust(multiple * ceil_div(len(data), multiple), b"\0")
+    return _filled(data, multiple * ceil_div(len(data), multiple))
+
+
+def _filled(data: bytes, size: int) -> bytes:
+    if size > _MAX_BYTES:
+        raise InvalidInput(f"a table may fill {_MAX_BYTES:,} bytes at most, not {size:,}")
+    return data.ljust(size, b"\0")
