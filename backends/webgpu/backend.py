@@ -10,7 +10,7 @@ from opgauge.backends.webgpu.executor import Executor
 from opgauge.backends.webgpu.memory import Region, check_sizes, contents, destination, regions
 from opgauge.backends.wgsl.kernels.ops import bundled_plan
 from opgauge.backends.wgsl.launch.model import LaunchFile
-from opgauge.backends.wgsl.launch.planner import Launch
+from opgauge.backends.wgsl.launch.planner import Launch, check_outputs_are_bound
 from opgauge.backends.wgsl.plan import Plan
 from opgauge.spec.formats import Array
 from opgauge.spec.signature import Call
@@ -27,6 +27,8 @@ class WebGpuBackend(Backend, Executor):
         plan, memory = self._plan(call)
         for step in plan.passes:
             self.compile(step)
+        if self._launch:
+            check_outputs_are_bound(plan, call)
         if call.is_empty:
             plan, memory = Plan(()), []
         return partial(self._run, call, plan, memory)

@@ -36,9 +36,10 @@ def coverage(results: Sequence[Result]) -> Coverage:
             attrs[name].append(value)
     shapes = [shape for result in judged for shape in result.shapes.values() if all(shape)]
     caveats: dict[str, list[Result]] = defaultdict(list)
+    first_wording: dict[str, str] = {}
     for result in results:
         for caveat in _caveats(result) if result.status == "pass" else ():
-            caveats[caveat].append(result)
+            caveats[first_wording.setdefault(without_figures(caveat), caveat)].append(result)
     return Coverage(
         ops=list(dict.fromkeys(result.op_name for result in judged)),
         dtypes=Counter(result.dtype for result in judged if result.dtype),
@@ -101,5 +102,4 @@ def _caveats(result: Result) -> list[str]:
         "unguarded buffers": result.unguarded,
         "ignored tunables": result.ignored_tunables,
     }
-    notes = dict.fromkeys(map(without_figures, result.notes))
-    return [*(caveat for caveat, found in applies.items() if found), *notes]
+    return [*(caveat for caveat, found in applies.items() if found), *result.notes]

@@ -86,9 +86,9 @@ def run_case(
 def _prepare(worker: Performer, call: Call) -> None:
     try:
         worker.prepare(call)
-    except CompileError:
+    except (CompileError, Fault):
         if call.is_empty:  # Nothing would be launched, so it is neither a pass nor an error.
-            raise Unsupported("the case is empty, and the kernel is not compiled for it") from None
+            raise Unsupported("the case is empty, and the kernel cannot be built") from None
         raise
 
 

@@ -36,10 +36,20 @@ class Launch:
                         raise Unsupported(f"the launch file's condition is false: {file.when}")
                 planned = _filled(call) if call.is_empty else call
                 return _Planner(self.path.parent, file, planned, device).plan()
-        except (InvalidInput, Fault) as error:
+        except InvalidInput as error:
             if call.is_empty:  # A launch file need not allow for dividing by an extent of 0.
                 raise Unsupported(f"the case is empty, and has no plan: {error}") from None
             raise
+
+
+def check_outputs_are_bound(plan: Plan, call: Call) -> None:
+    """Call it after compiling, since a shader with a syntax error may seem to bind nothing."""
+    written = {
+        plan.in_place.get(each.buffer, each.buffer) for each in plan.storage if each.writable
+    }
+    for name, output in call.outputs.items():
+        if (output.size or call.is_empty) and name not in (*written, *call.op.optional):
+            raise Fault(f"unwritten output: no pass binds {name} to a variable that it writes")
 
 
 def _filled(call: Call) -> Call:
@@ -73,12 +83,7 @@ class _Planner:
             raise Unsupported("no pass of the launch file applies")
         in_place = {input: output for output, input in self.aliased.items()}
         tunables = frozenset(self.file.tunables)
-        plan = Plan(tuple(passes), self.scratch, tunables, in_place, frozenset(self.zeroed))
-        written = {in_place.get(each.buffer, each.buffer) for each in plan.storage if each.writable}
-        for name, output in self.call.outputs.items():
-            if output.size and name not in written and name not in self.call.op.optional:
-                raise Fault(f"unwritten output: no pass binds {name} to a variable that it writes")
-        return plan
+        return Plan(tuple(passes), self.scratch, tunables, in_place, frozenset(self.zeroed))
 
     def _evaluate(self, key: str, expression: Any) -> Any:
         with located(key):

@@ -1,0 +1,127 @@
+"""Failures by cause, coverage, and how much of them the terminal shows."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from builders import normal
+
+from opgauge import check
+from opgauge.cases.selection import Selection
+from opgauge.reports.causes import group_failures
+from opgauge.reports.coverage import coverage
+from opgauge.reports.summary import coverage_lines, failure_lines
+from opgauge.results import OutputResult, Result
+
+
+def result(status, reason="", shape=(2, 3), output=(), **more):
+    outputs = [OutputResult(name="Y", elements=np.prod(shape), **dict(output))]
+    about = {"op": "a.Op", "case": str(shape), "backend": "b", "dtype": "float32"} | more
+    return Result(status=status, reason=reason, shapes={"X": shape}, outputs=outputs, **about)
+
+
+def mismatch(*diagnosis, **more):
+    return result(
+        "fail", "Y: wrong", output={"failed": ["derived"], "diagnosis": diagnosis}, **more
+    )
+
+
+def test_failures_are_grouped_by_cause():
+    groups = group_failures(
+        [
+            mismatch("matches a slip; this op differs", shape=(9, 9)),
+            mismatch("matches a blunder or a slip", shape=(1, 2)),
+            mismatch("the errors are everywhere", "matches a slip"),
+            result("error", "ValueError: shapes (2,3) (3,) (at k.py:4)"),
+            result("error", "ValueError: shapes (5,1,70) (70,) (at k.py:4)"),
+            result("error", "ValueError: shapes (2,3) (3,) (at k.py:9)"),
+            mismatch(),
+            mismatch(backend="other"),
+            mismatch(expected_failure="known"),
+            result("pass"),
+        ]
+    )
+    assert [len(group.results) for group in groups] == [3, 2, 1, 1, 1]
+    assert (groups[0].cause, groups[0].smallest.case) == ("Op matches a slip", "(1, 2)")
+
+
+def test_only_the_largest_groups_are_shown():
+    groups = group_failures([result("error", f"E{n}", replay="verify") for n in range(200)])
+    brief, whole = (list(failure_lines(groups, every)) for every in (False, True))
+    assert len(brief) < 45
+    assert f"-v shows {200 - brief.count('    replay: verify')} more groups" in brief[-2]
+    assert whole.count("    replay: verify") == 200
+
+
+def test_coverage_counts_only_what_was_judged():
+    results = [
+        result("pass", shape=(70, 5), attrs={"axis": 1}, unchecked=["Mean"], unguarded=["Y"]),
+        result("pass", output={"undecided": 1}, notes=["not deterministic"], expected_failure="x"),
+        mismatch(shape=(2, 99), dtype="float16", attrs={"axis": -1}),
+        result("pass", shape=(0, 500), dtype="bfloat16", attrs={"axis": 0}),
+        result("error", "crashed", shape=(900, 900)),
+        result("inapplicable", "X takes 1,000 bytes", shape=(800, 800)),
+        result("inapplicable", "X takes 20 bytes"),
+        result("skip", "subnormal"),
+    ]
+    assert list(coverage_lines(coverage(results), every=False)) == [
+        "judged: Op in float32 (2), float16 (1)",
+        "attributes: axis -1, 1",
+        "largest inputs: 350 elements, 70 rows, 99 columns",
+        "not judged (2): X takes 1,000 bytes, and the like",
+        "not judged (1): subnormal",
+        "passed with a note (1): unchecked outputs; Op/(70, 5)",
+        "passed with a note (1): unguarded buffers; Op/(70, 5)",
+        "passed with a note (1): listed as an expected failure; Op/(2, 3)",
+        "passed with a note (1): undecided elements; Op/(2, 3)",
+        "passed with a note (1): not deterministic; Op/(2, 3)",
+    ]
+
+
+KERNEL = """
+import numpy as np
+
+def kernel(x, scale, bias=None, *, axis, epsilon):
+    axes, dtype, x = tuple(range(axis % x.ndim, x.ndim)), x.dtype, x.astype("float64")
+    mean = x.mean(axes, keepdims=True)
+    inverse = 1 / np.sqrt(x.var(axes, keepdims=True) + epsilon)
+    y = (x - mean) * inverse * scale.astype("float64") + (0 if bias is None else bias)
+    return y.astype(dtype), mean.astype("float32"), inverse.astype("float32")
+"""
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [("x.var(axes,", "x.var(axes, ddof=1,"), ("(x - mean)", "x"), ("y.astype(dtype)", "y")],
+)
+def test_one_bug_fits_a_screen(verify, tmp_path, right, wrong):
+    (tmp_path / "mine.py").write_text("import warnings; warnings.simplefilter('ignore')")
+    with (tmp_path / "mine.py").open("a") as file:
+        file.write(KERNEL.replace(right, wrong))
+    done = verify("--backend=mine.py:kernel", "--op=LayerNormalization")
+    assert Counter(done.statuses.values())["fail"] >= 100
+    assert len((done.stdout + done.stderr).splitlines()) < 60
+    assert "smallest: " in done.stdout and "replay: " in done.stdout
+
+
+def test_the_sample_is_small_steady_and_spans_the_dtypes():
+    whole, first, second = (
+        Selection(op="Softmax", suites=["edge"], sampled=sampled).load().cases
+        for sampled in (False, True, True)
+    )
+    names = [case.name for case in first]
+    assert names == [case.name for case in second]
+    assert set(names) < {case.name for case in whole} and len(names) < len(whole) / 5
+    assert {case.call.dtype for case in first} == {case.call.dtype for case in whole}
+
+
+def test_a_wrong_product_of_nothing_is_diagnosed():
+    verdict = check("MatMul", [normal(3, 0), normal(0, 4)], normal(3, 4))
+    assert (verdict.status, verdict.outputs[0].diagnosis) == ("fail", ["the errors are everywhere"])
+
+
+def test_a_fault_in_diagnosis_does_not_cost_the_verdict(monkeypatch):
+    monkeypatch.setattr("opgauge.judge.diagnosis._which_bug", lambda *_: 1 / 0)
+    verdict = check("Tanh", normal(3, 4), normal(3, 4))
+    assert verdict.status == "fail"
+    assert verdict.outputs[0].diagnosis[-1].startswith("left unfinished by ZeroDivisionError")
