@@ -61,11 +61,15 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "opgauge_case" not in metafunc.fixturenames:
         return
+    from opgauge.reports.text import why_stopped
     from opgauge.run.testing import select
 
     marker = metafunc.definition.get_closest_marker("opgauge")
     args: Any = marker.args if marker else ()
-    cases = select(metafunc.definition.path.parent, *args, **(marker.kwargs if marker else {}))
+    try:
+        cases = select(metafunc.definition.path.parent, *args, **(marker.kwargs if marker else {}))
+    except SystemExit as error:
+        raise pytest.Collector.CollectError(why_stopped(error)) from None
     ids = [f"{case.op_id.rpartition('.')[2]}/{case.name}" for case in cases]
     # With no parameter at all, pytest would skip the test.
     metafunc.parametrize("opgauge_case", cases or [None], ids=ids or ["no case"], indirect=True)

@@ -72,7 +72,7 @@ class Op(Signature):
             returned = call.partial(self.formula, inputs, axes=call.axes)()
         except InvalidInput:
             raise
-        except (Exception, SystemExit) as error:
+        except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)[1:]
             line = f" (at {frames[0].filename}:{frames[0].lineno})" if frames else ""
             given = ", ".join(f"{name} {tensor}" for name, tensor in call.inputs.items())

@@ -104,6 +104,13 @@ def test_nobody_else_can_exit_with_0(cli, tmp_path, code, args):
         assert "quits.py" in json.loads((tmp_path / "r.json").read_text())["cut_off"]
 
 
+def test_fuzzing_a_broken_formula_ends(cli, tmp_path):
+    (tmp_path / "broken.py").write_text(OP.format("oops"))
+    done = cli("fuzz", "--plugin=broken.py", "--op=Twice", timeout=60)
+    assert done.returncode == 2
+    assert "NameError" in done.stderr
+
+
 @pytest.mark.parametrize("args", [["verify"], ["explain"], ["new", "Tanh", "out"]])
 def test_nor_can_an_installed_op(cli, tmp_path, args):
     (tmp_path / "quits.py").write_text("raise SystemExit(0)")

@@ -83,6 +83,16 @@ def test_so_does_a_mark_that_selects_nothing(run):
     assert "is false for every case" in done.problems["test_it"]
 
 
+def test_and_so_does_an_op_that_exits(run, tmp_path):
+    (tmp_path / "quits.py").write_text("raise SystemExit(0)")
+    (info := tmp_path / "quits-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: quits\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[opgauge.ops]\nquits = quits\n")
+    done = run("@cases\ndef test_it(opgauge_case): ...")
+    assert done.returncode == 2
+    assert "quits.py:1" in done.stdout
+
+
 HELD = """
 import helpers
 

@@ -89,6 +89,21 @@ def test_each_option_replaces_only_its_own_kind(tmp_path, files, own):
             assert (tmp_path / name).read_bytes() == before
 
 
+FIRST_RELEASE = {
+    "json": '{"version": 1, "profile": "portable", "accumulate": "float32", "tolerance": "both", '
+    '"devices": {}, "results": []}',
+    "junit": '<testsuites name="opgauge" />',
+    "html": '<!doctype html>\n<html lang="en">\n<title>opgauge results</title>',
+}
+
+
+@pytest.mark.parametrize("option", FIRST_RELEASE)
+def test_a_report_of_the_first_release_is_known(tmp_path, option):
+    (old := tmp_path / "old").write_text(FIRST_RELEASE[option])
+    with verify_files(**{option: old}).recording():
+        assert "still running" in old.read_text("utf-8")
+
+
 @posix_only
 def test_two_options_cannot_name_one_file(tmp_path):
     (tmp_path / "link").symlink_to("new")

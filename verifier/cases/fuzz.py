@@ -15,7 +15,7 @@ from opgauge.cases.random_cases import random_recipe
 from opgauge.cases.recipe import Recipe
 from opgauge.reference.ops.op import Op
 from opgauge.results import Result
-from opgauge.spec.errors import InvalidInput
+from opgauge.spec.errors import BadDefinition, InvalidInput
 from opgauge.spec.formats import Array
 from opgauge.spec.generators import Cycle
 from opgauge.spec.writing import spelt_values
@@ -52,9 +52,13 @@ class Sample:
 
 def samples(op: Op, seed: int) -> Iterator[Sample]:
     for number in count():
-        with suppress(InvalidInput):  # The op's shape rules forbid it.
+        try:
             recipe = random_recipe(op, Random(f"{op.id} {seed} {number}"))
             yield Sample(recipe, recipe.case("").make_inputs(), f"fuzz_{op.name}_{seed}_{number}")
+        except BadDefinition:
+            raise
+        except InvalidInput:  # The op's shape rules forbid it.
+            continue
 
 
 def shrink(sample: Sample, result: Result, run: Run, seconds: float) -> tuple[Sample, Result]:
