@@ -16,6 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 import opgauge
 from opgauge.reference.ops.registry import every_op
@@ -40,19 +41,18 @@ def command_seconds(*command: object, repeats: int = 3, env: dict[str, str] | No
     )
 
 
-def resident_bytes(pid: str) -> int:
+def resident_bytes(pid: int) -> int:
     """Of a process and its descendants. Pages that two of them have mapped count twice."""
-    with suppress(OSError):
-        own = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        return own + sum(map(resident_bytes, children))
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        return sum(each.memory_info().rss for each in (process, *process.children(recursive=True)))
     return 0
 
 
 def peak_megabytes(*command: object) -> float:
     process, peak = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL), 0
     while process.poll() is None:
-        peak = max(peak, resident_bytes(str(process.pid)))
+        peak = max(peak, resident_bytes(process.pid))
         time.sleep(0.01)
     return peak / 1e6
 

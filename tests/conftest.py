@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -39,7 +40,10 @@ def cli(tmp_path):
 
     def run(*args, **options):
         command = [sys.executable, "-m", "opgauge", *map(str, args)]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, **options)
+        options["env"] = {"PYTHONIOENCODING": "utf-8"} | options.get("env", dict(os.environ))
+        return subprocess.run(
+            command, cwd=tmp_path, capture_output=True, encoding="utf-8", **options
+        )
 
     return run
 
@@ -53,7 +57,7 @@ def verify(cli, tmp_path):
         report.unlink(missing_ok=True)
         done = cli("verify", *args, "--json", report, **options)
         assert "Traceback" not in done.stderr
-        done.report = json.loads(report.read_text()) if report.exists() else {"results": []}
+        done.report = json.loads(report.read_bytes()) if report.exists() else {"results": []}
         done.results = {result["case"]: result for result in done.report["results"]}
         done.statuses = {name: result["status"] for name, result in done.results.items()}
         done.not_passed = [

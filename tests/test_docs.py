@@ -32,7 +32,7 @@ def test_generated_pages_are_fresh(cli):
 def test_the_schema_accepts_the_bundled_fixtures_and_not_a_bad_one():
     schema = json.loads((ROOT / "docs/fixture.schema.json").read_text())
     for path in (ROOT / "fixtures").glob("*/*.json"):
-        jsonschema.validate(document := json.loads(path.read_text()), schema)
+        jsonschema.validate(document := json.loads(path.read_bytes()), schema)
     document["cases"][0]["tolerance"] = "small"
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(document, schema)
@@ -48,11 +48,13 @@ def test_links_lead_somewhere(page):
 def test_commands_and_code_run(page, tmp_path, cli, missing):
     if cli("devices").returncode:
         missing("there is no adapter")
+    if not shutil.which("sh"):
+        missing("the examples need a POSIX shell")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     for comment, language, code in BLOCK.findall(page.read_text("utf-8")):
         if comment.startswith("file: "):
-            (tmp_path / comment.removeprefix("file: ")).write_text(code)
+            (tmp_path / comment.removeprefix("file: ")).write_text(code, "utf-8")
         elif language in ("sh", "python") and comment != "not run":
             command = ["sh", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
             done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)

@@ -24,7 +24,11 @@ from opgauge.spec.signature import Call, TensorType
 
 _OPSET = 23
 """One at which MeanVarianceNormalization also loads in float16."""
-_NO_KERNEL = ("NOT_IMPLEMENTED", "fallback to CPU EP has been explicitly disabled")
+_NO_KERNEL = (
+    "NOT_IMPLEMENTED",
+    "fallback to CPU EP has been explicitly disabled",
+    "ValidateOpsetForDomain",
+)
 
 
 class CpuProvider(Backend):

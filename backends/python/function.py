@@ -111,7 +111,7 @@ class _Guarded:
 
 def _load(name: str) -> Callable[..., Any]:
     where, _, attribute = name.rpartition(":")
-    if not where:
+    if not where or name.endswith(".py"):  # The colon may be a drive letter's.
         raise Unavailable("name a function, as file.py:function or module:function")
     try:
         module = _import_file(Path(where)) if where.endswith(".py") else _import_module(where)

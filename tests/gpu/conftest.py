@@ -1,11 +1,11 @@
-import importlib.util
-import shutil
 import subprocess
 import sys
 
 import pytest
 from builders import gated_add, write_fixture
 from shaders import GATED_ADD_LAUNCH
+
+from opgauge.spec.errors import Unavailable
 
 
 @pytest.fixture(scope="session")
@@ -31,8 +31,15 @@ def wgpu(device_listing, missing):
 
 @pytest.fixture(scope="session")
 def browser(missing):
-    if not (shutil.which("chromium") and importlib.util.find_spec("playwright")):
-        missing("there is no Chromium, or no Playwright")
+    try:
+        from playwright.sync_api import sync_playwright
+
+        from opgauge.backends.webgpu.browser import launch
+
+        with sync_playwright() as playwright:
+            launch(playwright.chromium).close()
+    except (ImportError, Unavailable) as error:
+        missing(f"there is no browser, or no Playwright: {error}")
     return "browser"
 
 

@@ -24,7 +24,7 @@ def bench(cli, tmp_path):
         write_fixture(tmp_path, "GatedAdd", *cases, name="bench.json", tunableSpace=space)
         done = cli("bench", ".", "--json", "out.json", "--html", "out.html", *args)
         if done.returncode != 2:
-            done.report = json.loads((tmp_path / "out.json").read_text())
+            done.report = json.loads((tmp_path / "out.json").read_bytes())
         return done
 
     return run
@@ -43,7 +43,7 @@ def test_figures_follow_from_the_time(bench, tmp_path, request, backend):
     assert result["share_of_copy"] > 0
     software = "software" in done.report["devices"][backend]
     assert ("software adapter" in done.stdout) == bool(done.report["software"]) == software
-    page = (tmp_path / "out.html").read_text()
+    page = (tmp_path / "out.html").read_text("utf-8")
     assert "GatedAdd/&lt;main&gt;" in page
     assert "<rect" in page
 

@@ -1,5 +1,3 @@
-import shutil
-
 from builders import gated_add, write_fixture
 
 HOSTILE = "</th><script>document.title = 'taken'</script><img src=x>"
@@ -14,18 +12,20 @@ def kernel(x, y, gate):
 def test_two_runs_in_one_page(cli, tmp_path, browser):
     from playwright.sync_api import sync_playwright
 
+    from opgauge.backends.webgpu.browser import launch
+
     (tmp_path / "mine.py").write_text(KERNEL)
     path = write_fixture(tmp_path, "GatedAdd", gated_add("narrow"), gated_add(HOSTILE, (4, 11)))
     cli("verify", path, "--backend", "numpy", "--json", "a.json")
     cli("verify", path, "--backend", "mine.py:kernel", "--json", "b.json", "--html", "b.html")
-    assert "<canvas" in (tmp_path / "b.html").read_text()
+    assert "<canvas" in (tmp_path / "b.html").read_text("utf-8")
     assert cli("report", "a.json", "b.json").returncode == 0
 
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page = launch(playwright.chromium).new_page()
         events = []
         page.on("request", lambda request: events.append(request.url))
-        page.on("pageerror", events.append)
+        page.on("pageerror", lambda error: events.append(error))
         page.goto(url := (tmp_path / "report.html").as_uri())
         assert (events, page.title()) == ([url], "opgauge results")
         assert page.locator("[data-outcome]").all_inner_texts() == ["pass", "fail", "pass", "pass"]

@@ -77,7 +77,7 @@ def test_a_bad_file(tmp_path, text, message):
 def test_byte_order_marks_and_crlf_change_nothing(tmp_path, encoding):
     path = write_fixture(tmp_path, "GatedAdd", gated_add("naïve"))
     clean = load([path])
-    text = json.dumps(json.loads(path.read_text()), indent=1, ensure_ascii=False)
+    text = json.dumps(json.loads(path.read_bytes()), indent=1, ensure_ascii=False)
     path.write_text(text, encoding, newline="\r\n")
     assert load([path]) == clean
 
@@ -130,7 +130,7 @@ def test_an_outputs_fields_override_the_cases(tmp_path):
 
 def test_the_bundled_cases_hold_the_collections_data(shared):
     def data(path):
-        document = json.loads(path.read_text())
+        document = json.loads(path.read_bytes())
         for case in document["cases"]:
             case.get("provenance", {}).pop("notes", None)
             case.get("skipGpu", {}).pop("reason", None)

@@ -1,5 +1,4 @@
 import os
-import pty
 import shlex
 import subprocess
 import sys
@@ -97,7 +96,7 @@ def test_names_stay_text(verify, tmp_path):
 def test_a_terminal_gets_a_progress_bar_and_a_verbose_log_gets_lines(verify):
     args = ["--backend", "numpy", "-k", "rank3_rows_f32"]
     assert verify(*args, "-v").stdout.split()[:2] == ["pass", "GatedAdd/rank3_rows_f32"]
-    ours, theirs = pty.openpty()
+    ours, theirs = pytest.importorskip("pty", exc_type=ImportError).openpty()
     command = [sys.executable, "-m", "opgauge", "verify", *args]
     subprocess.run(command, stdout=theirs, env=os.environ | {"TERM": "xterm"}, check=True)
     os.close(theirs)

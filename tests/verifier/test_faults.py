@@ -1,9 +1,11 @@
 """Real processes that die or hang."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import time
 
 import psutil
@@ -167,3 +169,10 @@ def test_no_room_for_the_tensors_ends_the_run_with_a_message(cli, tmp_path):
     done = cli("verify", path, "--backend", "numpy", preexec_fn=limited("FSIZE", 1 << 20))
     assert (done.returncode, "Traceback" in done.stderr) == (2, False)
     assert "no room for the 12,587,008 bytes of case 'large'" in done.stderr
+
+
+def test_a_file_named_like_a_standard_module_does_not_stop_the_worker(tmp_path):
+    (tmp_path / "select.py").write_text("raise SystemExit('imported by mistake')")
+    args = set_up(tmp_path, "assert 'PYTHONSAFEPATH' not in os.environ")
+    command = [shutil.which("verify", path=sysconfig.get_path("scripts")), *args]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 0

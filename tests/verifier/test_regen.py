@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -46,7 +47,7 @@ def test_a_case_with_inputs_only_is_completed(cli, verify, tmp_path):
 def test_its_own_keys_follow_the_inputs(cli, tmp_path):
     path = write_fixture(tmp_path, "GatedAdd", literal_case())
     cli("regen", path)
-    document = json.loads(path.read_text())
+    document = json.loads(path.read_bytes())
     document["cases"][0]["inputs"] |= {"X": literal([1]), "Y": literal([2])}
     path.write_text(json.dumps(document))
     assert cli("regen", "--check", path).returncode == 1
@@ -87,6 +88,7 @@ def test_what_gets_no_values_or_no_tolerance(cli, tmp_path):
         assert reason in said
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs links and POSIX modes")
 def test_the_rest_of_the_file_is_untouched(cli, tmp_path):
     kept = gated_add("kept", dtype="int8", owner="é")
     text = json.dumps({"cases": [kept, literal_case()], "op": "GatedAdd"}, indent="\t")
@@ -115,7 +117,7 @@ def test_a_full_disk_leaves_the_original_whole(cli, tmp_path):
 
 
 def test_force_corrects_the_value_from_an_approximate_erf(cli, tmp_path):
-    document = json.loads((BUNDLED / "com.microsoft.BiasSplitGelu/test.json").read_text())
+    document = json.loads((BUNDLED / "com.microsoft.BiasSplitGelu/test.json").read_bytes())
     [case] = [each for each in document["cases"] if each["name"].endswith("sequence3_vec4")]
     path = write_fixture(tmp_path, "BiasSplitGelu", case)
     cli("regen", "--force", path)
@@ -125,7 +127,7 @@ def test_force_corrects_the_value_from_an_approximate_erf(cli, tmp_path):
 def test_removed_values_are_restored(cli, verify, tmp_path, shared):
     originals = {}
     for source in (shared / "fixtures").glob("*/test.json"):
-        document = json.loads(source.read_text())
+        document = json.loads(source.read_bytes())
         document["cases"] = [
             c for c in document["cases"] if "data" in next(iter(c["outputs"].values()))
         ]

@@ -29,6 +29,7 @@ from opgauge.run.arena import Arena
 from opgauge.spec.errors import InvalidInput, Unavailable, Unsupported
 from opgauge.spec.signature import Call
 
+SAFE_PATH_MARK = "opgauge"
 _EXPECTED = (Unsupported, Unavailable, InvalidInput, CompileError, Fault)
 # Slips in Python code leave a process usable. Others, like a CUDA error, may outlast the case.
 _HARMLESS = (ValueError, TypeError, AssertionError, LookupError, NameError, AttributeError)
@@ -102,6 +103,7 @@ class Host:
 def serve(connection: Any) -> None:
     if sys.platform != "win32":
         os.setsid()  # The watchdog ends this group, with whatever a kernel has started in it.
+    forget_safe_path()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     faulthandler.enable()
     host = Host()
@@ -118,6 +120,12 @@ def serve(connection: Any) -> None:
                 sys.stdout.flush()
             connection.send(reply)
     host.close()
+
+
+def forget_safe_path() -> None:
+    """The setting that a worker starts under must not reach the processes that users start."""
+    if os.environ.get("PYTHONSAFEPATH") == SAFE_PATH_MARK:
+        del os.environ["PYTHONSAFEPATH"]
 
 
 def _digests(tensors: Tensors) -> dict[str, int]:

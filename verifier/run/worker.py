@@ -1,6 +1,7 @@
 """The runner's side of a worker process, which it replaces after a crash or a hang."""
 
 import multiprocessing
+import os
 import signal
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from opgauge.backends.interface import BackendSpec, Device
 from opgauge.backends.timing import Timing
 from opgauge.run import watchdog
 from opgauge.run.arena import Arena
-from opgauge.run.serve import KernelError, Ran, serve
+from opgauge.run.serve import SAFE_PATH_MARK, KernelError, Ran, forget_safe_path, serve
 from opgauge.spec.errors import Unavailable
 from opgauge.spec.signature import Call
 
@@ -75,7 +76,11 @@ class Worker:
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
         process = context.Process(target=serve, args=(theirs,))
+        # Python would start with the working folder on its path, where a user's `select.py` or
+        # `random.py` hides the standard library's.
+        os.environ.setdefault("PYTHONSAFEPATH", SAFE_PATH_MARK)
         process.start()
+        forget_safe_path()
         theirs.close()
         self._watchdog = subprocess.Popen(
             [sys.executable, "-I", "-S", watchdog.__file__, str(process.pid)],

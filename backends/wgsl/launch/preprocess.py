@@ -12,6 +12,7 @@ from pcpp import Preprocessor
 
 from opgauge.backends.interface import CompileError
 from opgauge.backends.wgsl.directives import without_comments
+from opgauge.spec.evaluator import MAX_BITS
 from opgauge.spec.model import read_text
 
 _DEEPEST_INCLUDE = 64
@@ -30,6 +31,17 @@ class _Preprocessor(Preprocessor):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self._depth = self._includes = self._characters = 0
+        self._evaluate: Any = self.evaluator  # type: ignore[has-type]
+        self.evaluator = self._condition
+
+    def _condition(self, tokens: list[Any], **names: Any) -> Any:
+        """pcpp would make `1 << 99999999999` in full before cutting it to 64 bits."""
+        for position in reversed(range(len(tokens))):
+            if tokens[position].value == "<<":
+                places = self._evaluate(_right_operand(tokens[position + 1 :]), **names).value()
+                if not 0 <= places <= MAX_BITS:
+                    raise ValueError(f"a shift may be by {MAX_BITS:,} bits at most")
+        return self._evaluate(tokens, **names)
 
     def include(self, tokens: list[Any], original_line: Any) -> Iterator[Any]:
         self._depth += 1
@@ -73,6 +85,16 @@ class _Preprocessor(Preprocessor):  # type: ignore[misc]
             text = "".join(token.value for token in toks)
             self.on_error(directive.source, directive.lineno, f"#{directive.value} {text}")
         return True
+
+
+def _right_operand(tokens: list[Any]) -> list[Any]:
+    """Of a shift: up to the first operator that binds no tighter."""
+    depth = 0
+    for position, token in enumerate(tokens):
+        depth += {"(": 1, ")": -1}.get(token.value, 0)
+        if depth < 0 or (depth == 0 and re.fullmatch(r"[<>=&|^?:,]+|!=", str(token.value))):
+            return tokens[:position]
+    return tokens
 
 
 def preprocess(path: Path, defines: Mapping[str, Any], include: tuple[Path, ...]) -> Source:
