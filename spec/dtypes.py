@@ -4,13 +4,18 @@ from functools import cache
 
 import numpy as np
 
-from opgauge.spec.formats import FORMATS
+from opgauge.spec.formats import FORMATS, Array
 
 USUAL_FLOATS = ("float32", "float16", "bfloat16")
 """What an op's T may be, unless its signature says otherwise."""
 INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 INDEX_TYPES = ("int64", "int32", "uint32")
 DTYPES = (*FORMATS, *INTEGERS, "bool")
+
+
+def nearest(values: Array, dtype: str) -> Array:
+    """The closest numbers that a tensor of `dtype` can hold, in float64 if they are floats."""
+    return FORMATS[dtype].round(values) if dtype in FORMATS else values
 
 
 @cache

@@ -7,12 +7,16 @@ from typing import Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+from opgauge.spec.arrays import namespace
+
+Array: TypeAlias = Any
+"""From NumPy or, in the reference, from any library that follows the array API."""
 Shape: TypeAlias = tuple[int, ...]
 
-_EXPONENT_BITS = np.uint64(0x7FF << 52)
+_EXPONENT_BITS = 0x7FF << 52
+_WIDEST_BINADE = 2.0**1000
+"""Stands in for that of infinity, so that snapping leaves infinity as it is."""
 
 
 @dataclass(frozen=True)
@@ -42,17 +46,29 @@ class Format:
         """Whether every number of `other` is one of this format too."""
         return self.precision >= other.precision and self.max >= other.max
 
+    @property
+    def may_saturate(self) -> bool:
+        """Conversions to an 8-bit format differ on overflow: some give its largest number."""
+        return np.dtype(self.name).itemsize == 1
+
     def snap(self, values: Array, to_integer: Callable[[Array], Array]) -> Array:
         """Move float64 values onto this format's grid, continued past its largest number."""
-        binade = (np.asarray(values).view(np.uint64) & _EXPONENT_BITS).view(np.float64)
-        gap = np.clip(binade, self.tiny, 2.0**1000) * self.ulp
+        xp = namespace(values)
+        binade = (xp.array(values).view(xp.int64) & _EXPONENT_BITS).view(xp.float64)
+        gap = xp.minimum(xp.maximum(binade, self.tiny), _WIDEST_BINADE) * self.ulp
         snapped: Array = to_integer(values / gap) * gap
         return snapped
 
     def round(self, values: Array) -> Array:
         """Round to nearest even, keeping subnormals. The result is still float64."""
+        xp = namespace(values)
         with np.errstate(all="ignore"):
-            return self.cast(values).astype(np.float64)
+            if self.name == "float32":
+                return xp.array(xp.array(values, self.name))
+            nearest = self.snap(values, xp.round)
+            if not xp.largest(abs(nearest)) <= self.max:
+                nearest = xp.where(abs(nearest) > self.max, nearest * math.inf, nearest)
+            return nearest
 
     def cast(self, values: Array) -> Array:
         """Round float64 values once, into an array of this format."""

@@ -3,39 +3,47 @@
 import math
 from collections.abc import Collection
 from itertools import product
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from opgauge.spec.formats import Array, Shape
 
-Tile: TypeAlias = tuple[slice, ...]
+Slices: TypeAlias = tuple[slice, ...]
 
 TILE_ELEMENTS = 1 << 18
 """Smaller tiles leave threads waiting for the interpreter, and larger ones leave the cache."""
 _NARROW = 32
 
 
-def tiles(shape: Shape, whole: Collection[int] = (), size: int = TILE_ELEMENTS) -> list[Tile]:
-    """Tile `shape` with tiles of about `size` elements that never cut the `whole` axes."""
+def tile_extents(shape: Shape, whole: Collection[int] = (), size: int = TILE_ELEMENTS) -> Shape:
+    """The shape of a tile of about `size` elements that never cuts the `whole` axes."""
     uncut = {axis % len(shape) for axis in whole}
     room = size // max(1, math.prod(shape[axis] for axis in uncut))
-    cuts = []
-    for axis, extent in reversed(list(enumerate(shape))):
-        if axis in uncut:
-            cuts.append([slice(0, None)])
-            continue
-        step = max(1, min(extent, room))
-        room //= step
-        cuts.append([slice(start, start + step) for start in range(0, extent, step)])
-    return list(product(*reversed(cuts)))
+    extents = list(shape)
+    for axis in reversed(range(len(shape))):
+        if axis not in uncut:
+            extents[axis] = max(1, min(shape[axis], room))
+            room //= extents[axis]
+    return tuple(extents)
 
 
-def cut(array: Array, tile: Tile) -> Array:
+def tiles(shape: Shape, whole: Collection[int] = (), size: int = TILE_ELEMENTS) -> list[Slices]:
+    uncut = {axis % len(shape) for axis in whole}
+    cuts = (
+        [slice(0, None)]
+        if axis in uncut
+        else [slice(start, start + step) for start in range(0, shape[axis], step)]
+        for axis, step in enumerate(tile_extents(shape, whole, size))
+    )
+    return list(product(*cuts))
+
+
+def cut(array: Array, tile: Slices) -> Array:
     """A view of the part of `array` that broadcasts against `tile`."""
     aligned = zip(array.shape, tile[len(tile) - array.ndim :], strict=True)
-    index: Any = (..., *(slice(None) if extent == 1 else part for extent, part in aligned))
+    index = (..., *(slice(None) if extent == 1 else part for extent, part in aligned))
     return np.asarray(array[index])
 
 

@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import subprocess
@@ -68,3 +69,11 @@ def verify(cli, tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def torch(missing):
+    try:
+        return importlib.import_module("torch")
+    except ImportError:
+        missing("PyTorch is not installed")

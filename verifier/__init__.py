@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from opgauge.api import Verdict, assert_correct, check, expect
-    from opgauge.reference.bounded import Expected
+    from opgauge.reference.numerics.bounded import Expected
 
 __all__ = ["Expected", "Verdict", "assert_correct", "check", "expect"]
 

@@ -9,10 +9,10 @@ from opgauge.backends.python.arrays import to_numpy
 from opgauge.judge.diagnosis import diagnosed
 from opgauge.judge.judge import Judge, Rules
 from opgauge.judge.verdict import verdict
-from opgauge.reference.bounded import Expected
+from opgauge.reference.numerics.bounded import Expected
+from opgauge.reference.numerics.profiles import profile_named
 from opgauge.reference.ops.op import Op
 from opgauge.reference.ops.registry import find
-from opgauge.reference.profiles import profile_named
 from opgauge.reports.text import details
 from opgauge.results import OutputResult, Status
 from opgauge.spec.errors import InvalidInput, Unsupported

@@ -9,7 +9,7 @@ from opgauge.backends.interface import Tensors
 from opgauge.backends.parallel import in_parallel
 from opgauge.spec.formats import Array
 from opgauge.spec.signature import Call
-from opgauge.spec.tiles import Tile, cut, tiles, widen
+from opgauge.spec.tiles import Slices, cut, tiles, widen
 
 Axes = tuple[int, ...]
 NumpyKernel = Callable[[Call, Tensors, Tensors], None]
@@ -23,7 +23,7 @@ def tilewise(
 ) -> None:
     """Apply `compute` to float32 tiles of the inputs, and round its results into the outputs."""
 
-    def run(tile: Tile) -> None:
+    def run(tile: Slices) -> None:
         results = compute(*(widen(cut(each, tile), np.float32) for each in inputs))
         for output, result in zip(outputs, results, strict=True):
             if output is not None:

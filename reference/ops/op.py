@@ -8,11 +8,17 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import TypeAlias
 
-from opgauge.reference.graph import Graph
-from opgauge.reference.vocabulary import Expr
+import numpy as np
+
+from opgauge.reference.ir.evaluation import evaluate
+from opgauge.reference.ir.expr import Expr
+from opgauge.reference.ir.graph import Graph
+from opgauge.reference.numerics.exact import Exact
+from opgauge.reference.primitives.conversions import as_stored
+from opgauge.reference.primitives.leaves import placeholder
 from opgauge.spec.dtypes import USUAL_FLOATS
 from opgauge.spec.errors import BadDefinition, InvalidInput
-from opgauge.spec.formats import FORMATS, Shape
+from opgauge.spec.formats import FORMATS, Array, Shape
 from opgauge.spec.shapes import Irregular, OutputRule
 from opgauge.spec.signature import Call, Signature, Tensor, TensorType
 
@@ -47,7 +53,7 @@ class Op(Signature):
         # A formula need not cope with calls whose outputs are known to be empty.
         empty = len(ruled) == len(wanted) and all(0 in shape for shape in ruled.values())
         with suppress(*[BadDefinition] * empty):
-            results = self._results(call)
+            results = self.results(call)
         types = {}
         for tensor in wanted:
             name, result = tensor.name, results.get(tensor.name)
@@ -63,11 +69,9 @@ class Op(Signature):
             )
         return replace(call, outputs=types)
 
-    def _results(self, call: Call) -> dict[str, Expr]:
-        inputs = {
-            name: Expr("input", (), tensor.shape, {"name": name, "dtype": tensor.dtype})
-            for name, tensor in call.inputs.items()
-        }
+    def results(self, call: Call) -> dict[str, Expr]:
+        """The formula's expression for every output, wanted or not."""
+        inputs = {name: placeholder(name, tensor) for name, tensor in call.inputs.items()}
         try:
             returned = call.partial(self.formula, inputs, axes=call.axes)()
         except InvalidInput:
@@ -95,8 +99,20 @@ def op_of(call: Call) -> Op:
 
 
 def graph_of(call: Call) -> Graph:
-    results = op_of(call)._results(call)
-    return Graph.trace({name: results[name] for name in call.outputs})
+    results, roots = op_of(call).results(call), {}
+    for name, tensor in call.outputs.items():
+        # A closing reshape moves no element, so the output is compared in the shape before it.
+        result = results[name]
+        unshaped = result.args[0] if result.primitive.name == "reshape" else result
+        roots[name] = as_stored(unshaped, tensor.dtype)
+    return Graph.trace(roots)
+
+
+def exact_outputs(call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    """Each output before its last rounding, as an array of mpmath numbers or of integers."""
+    with np.errstate(all="ignore"):
+        outputs = evaluate(graph_of(call), Exact(), inputs)
+    return {name: values.reshape(call.outputs[name].shape) for name, values in outputs.items()}
 
 
 def _output_dtypes(tensor: Tensor[OutputRule], call: Call, result: Expr | None) -> tuple[str, ...]:
@@ -104,7 +120,11 @@ def _output_dtypes(tensor: Tensor[OutputRule], call: Call, result: Expr | None) 
     if tensor.fixed_dtypes:
         return tensor.fixed_dtypes
     own = call.inputs[tensor.dtype].dtype if tensor.dtype in call.inputs else call.dtype
-    return (own, call.dtype, "float32") if own in FORMATS and call.dtype in USUAL_FLOATS else (own,)
+    # Floating-point results are stored as T, unless the formula ends in a conversion.
+    is_float = result is None or (result.dtype in FORMATS and own in USUAL_FLOATS)
+    if result is not None and not tensor.dtype and (not is_float or result.params.get("required")):
+        own = result.dtype
+    return (own, call.dtype, "float32") if {own, call.dtype} <= {*USUAL_FLOATS} else (own,)
 
 
 def _squeezed(shape: Shape) -> Shape:

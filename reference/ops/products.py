@@ -37,8 +37,4 @@ def mat_mul(a: Expr, b: Expr) -> Expr:
         ),
         f"A {list(a.shape)} and B {list(b.shape)} cannot be multiplied",
     )
-    y = v.matmul(
-        a if len(a.shape) > 1 else a.reshape(1, a.size),
-        b if len(b.shape) > 1 else b.reshape(b.size, 1),
-    )
-    return y.reshape(*y.shape[:-2], *a.shape[-2:-1], *(b.shape[-1:] if len(b.shape) > 1 else ()))
+    return a @ b

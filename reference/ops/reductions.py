@@ -68,8 +68,7 @@ def softmax(x: Expr, *, axes: AxisList) -> Expr:
     - Before opset 13 the default axis was 1, and every later axis was reduced with it. opgauge
       follows opset 13.
     """
-    weights = v.exp(x - v.max(x, axes))
-    return weights / v.sum(weights, axes)
+    return v.softmax(x, axes)
 
 
 @define(_softmax("ai.onnx.LogSoftmax"))
@@ -80,5 +79,4 @@ def log_softmax(x: Expr, *, axes: AxisList) -> Expr:
     - For [0, -20] the first element is -2.06e-9. ONNX's reference keeps those digits, and its
       function body and ONNX Runtime give 0. Both pass.
     """
-    shifted = x - v.max(x, axes)
-    return shifted - v.log(v.sum(v.exp(shifted), axes))
+    return v.log_softmax(x, axes)

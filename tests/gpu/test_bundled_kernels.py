@@ -23,8 +23,8 @@ from opgauge.cases.selection import Selection
 from opgauge.fixtures import BUNDLED
 from opgauge.judge.judge import Judge, Rules
 from opgauge.judge.verdict import verdict
+from opgauge.reference.numerics.profiles import STRICT
 from opgauge.reference.ops.registry import find
-from opgauge.reference.profiles import STRICT
 from opgauge.run import session
 from opgauge.run.runner import Settings, run_case
 

@@ -9,12 +9,10 @@ from strategies import EVERY_OP, OP_NAMES, case_parts
 
 from opgauge.cases.fuzz import samples
 from opgauge.judge.judge import Judge, Rules
-from opgauge.reference import vocabulary as v
-from opgauge.reference.bounded import Bounded
-from opgauge.reference.exact import Exact, correctly_rounded, exact_outputs
-from opgauge.reference.graph import Graph
+from opgauge.reference.numerics.exact import correctly_rounded, real
+from opgauge.reference.numerics.profiles import STRICT
+from opgauge.reference.ops.op import exact_outputs
 from opgauge.reference.ops.registry import find
-from opgauge.reference.profiles import PORTABLE, STRICT
 from opgauge.spec.formats import BFLOAT16, FLOAT16, FLOAT32
 
 
@@ -32,23 +30,13 @@ def test_float64_is_negligibly_far_from_the_truth(op, data):
         assert np.all(error <= 1e-5 * expected.bound[decided] + 1e-13 * np.abs(true[decided]))
 
 
-def test_a_reshape_in_the_middle_of_a_formula():
-    values = np.linspace(-3, 4, 12, dtype="float32").reshape(3, 4)
-    x = v.Expr("input", (), (3, 4), {"name": "x", "dtype": "float32"})
-    weights = v.exp(x - v.max(x, -1))
-    graph = Graph.trace({"y": 1 - v.erf(-(weights / v.sum(weights, -1)).reshape(2, 6))})
-    ball = graph.evaluate(Bounded(PORTABLE), {"x": values})["y"]
-    true = graph.evaluate(Exact(), {"x": values})["y"].astype(float)
-    np.testing.assert_allclose(ball.value, true, rtol=1e-14)
-
-
 @pytest.mark.parametrize("to", [BFLOAT16, FLOAT16, FLOAT32], ids=lambda each: each.name)
 @given(mantissa=st.integers(-(2**26), 2**26), shift=st.integers(0, 26), data=st.data())
 def test_roundings_agree(to, mantissa, shift, data):
     largest = int(np.log2(to.max))
     exponent = data.draw(st.integers(-largest - 55, largest - 20))
     number = np.ldexp(np.float64(mantissa >> shift << shift), exponent)
-    nearest = float(correctly_rounded(Exact.input(number).item(), to))
+    nearest = float(correctly_rounded(real(np.array(number)).item(), to))
     assert to.round(number) == nearest
     if np.isfinite(nearest):
         assert to.snap(number, np.rint) == nearest

@@ -8,9 +8,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from opgauge.reference import vocabulary as v
-from opgauge.reference.bounded import Bounded
-from opgauge.reference.graph import Graph
-from opgauge.reference.profiles import PORTABLE, STRICT, WORST_CASE
+from opgauge.reference.ir.evaluation import evaluate
+from opgauge.reference.ir.graph import Graph
+from opgauge.reference.numerics.bounded import Bounded
+from opgauge.reference.numerics.profiles import PORTABLE, STRICT, WORST_CASE
+from opgauge.reference.primitives.leaves import placeholder
+from opgauge.spec.signature import TensorType
 
 f32 = np.float32
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -18,9 +21,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 def expected(formula, profile, *values, dtype="float32", thorough=True):
     inputs = {str(i): each for i, each in enumerate(values)}
-    exprs = [v.Expr("input", (), a.shape, {"name": n, "dtype": dtype}) for n, a in inputs.items()]
+    exprs = [placeholder(n, TensorType(dtype, a.shape)) for n, a in inputs.items()]
     arithmetic = Bounded(profile, thorough)
-    ball = Graph.trace({"y": formula(*exprs)}).evaluate(arithmetic, inputs)["y"]
+    ball = evaluate(Graph.trace({"y": formula(*exprs)}), arithmetic, inputs)["y"]
     return arithmetic.store(ball, dtype)
 
 

@@ -13,7 +13,7 @@ from opgauge.cases.selection import Selection
 from opgauge.fixtures import BUNDLED
 from opgauge.judge.judge import Contradiction, Judge, Rules
 from opgauge.judge.verdict import verdict
-from opgauge.reference.profiles import PORTABLE, STRICT
+from opgauge.reference.numerics.profiles import PORTABLE, STRICT
 
 NAN, INF = np.nan, np.inf
 
@@ -178,7 +178,7 @@ def test_tiles_do_not_change_the_reference():
     x = normal(15, 300, 70)
     case = make_case("MeanVarianceNormalization", {"X": tensor(x.shape)}, attrs={"axes": [1]})
     judge, wide = Judge(case.call, {"X": x}), x.astype("float64")
-    assert len(judge.graph.tiles()) > 1
+    assert len(judge.tiles) > 1
     whole = (wide - wide.mean(1, keepdims=True)) / wide.std(1, keepdims=True)
     np.testing.assert_allclose(judge.expected()["Y"].value, whole, rtol=0, atol=1e-13)
 

@@ -69,11 +69,11 @@ def is_telling(case: Case) -> bool:
     """Whether the case can be decided, and rejects an all-zero output unless that is right."""
     if case.call.is_empty or case.call.nbytes > _TOO_LARGE_TO_SIFT:
         return True
-    judge = Judge(case.call, case.make_inputs())
-    with np.errstate(all="ignore"):
-        outputs = judge.reference(judge.graph.tiles()[0]).full
+    outputs = Judge(case.call, case.make_inputs()).sample()
     main = next(iter(outputs.values()))
-    decided = all(np.isfinite(each.bound).all() and each.vague is None for each in outputs.values())
+    decided = all(
+        np.isfinite(each.bound).all() and each.undecided is None for each in outputs.values()
+    )
     # WGSL does not say what an output that overflows becomes.
     limit = FORMATS[next(iter(case.call.outputs.values())).dtype].max
     decided = decided and bool(np.all(np.abs(main.value) + main.bound <= limit))

@@ -47,7 +47,7 @@ def bench(
     from opgauge.cases.case import Case
     from opgauge.cases.selection import Selection
     from opgauge.judge.judge import Rules
-    from opgauge.reference.profiles import profile_named
+    from opgauge.reference.numerics.profiles import profile_named
     from opgauge.run import session
     from opgauge.run.plugins import load_plugins
     from opgauge.run.runner import Settings

@@ -33,8 +33,8 @@ def explain(
     from opgauge.judge.judge import Judge, Rules
     from opgauge.manual.element import explain_element, flat_index
     from opgauge.manual.page import op_page
+    from opgauge.reference.numerics.profiles import profile_named
     from opgauge.reference.ops.registry import every_op, find
-    from opgauge.reference.profiles import profile_named
 
     if op is None:
         print(*(each.id for each in every_op()), sep="\n")

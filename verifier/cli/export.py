@@ -31,7 +31,7 @@ def export(
     from opgauge.cases.export import export_case
     from opgauge.cases.selection import Selection
     from opgauge.judge.judge import Rules
-    from opgauge.reference.profiles import profile_named
+    from opgauge.reference.numerics.profiles import profile_named
     from opgauge.spec.expressions import evaluate, names_of
 
     loaded = Selection(paths or (), op, keyword, case, max_size, suite or ()).load()

@@ -49,8 +49,8 @@ def fuzz(
     from opgauge.cases.fuzz import samples, shrink
     from opgauge.files import save_beside
     from opgauge.judge.judge import Rules
+    from opgauge.reference.numerics.profiles import profile_named
     from opgauge.reference.ops.registry import every_op, find
-    from opgauge.reference.profiles import profile_named
     from opgauge.results import Report, Result
     from opgauge.run import session
     from opgauge.run.replay import replay_command

@@ -61,7 +61,7 @@ def verify(
     """
     from opgauge.cases.selection import Selection
     from opgauge.judge.judge import Rules
-    from opgauge.reference.profiles import profile_named
+    from opgauge.reference.numerics.profiles import profile_named
     from opgauge.reports.terminal import Terminal
     from opgauge.run import session
     from opgauge.run.plugins import load_plugins

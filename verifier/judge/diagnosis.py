@@ -7,7 +7,7 @@ import numpy as np
 from opgauge.judge.judge import Judge
 from opgauge.judge.picture import picture
 from opgauge.planted.bugs import bugs_for
-from opgauge.reference.bounded import Expected
+from opgauge.reference.numerics.bounded import Expected
 from opgauge.reference.ops.op import op_of
 from opgauge.results import OutputResult
 from opgauge.spec.formats import Array

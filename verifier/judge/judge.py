@@ -11,14 +11,21 @@ from opgauge.backends.parallel import in_parallel
 from opgauge.cases.case import Declared, fill
 from opgauge.judge.compare import Comparison, against_bound, against_tolerance
 from opgauge.judge.tile_reference import TileReference
-from opgauge.reference.bounded import Expected
-from opgauge.reference.graph import Graph
+from opgauge.reference.ir.evaluation import Tile
+from opgauge.reference.ir.graph import Graph
+from opgauge.reference.ir.tiling import tiles
+from opgauge.reference.numerics.bounded import Expected
+from opgauge.reference.numerics.profiles import PORTABLE, Profile
 from opgauge.reference.ops.op import graph_of
-from opgauge.reference.profiles import PORTABLE, Profile
 from opgauge.results import Element, OutputResult, Test
+from opgauge.spec.attributes import Float
+from opgauge.spec.dtypes import nearest
 from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.signature import Call
-from opgauge.spec.tiles import Tile, widen
+from opgauge.spec.tiles import widen
+
+_LOOK_ALIKE = 0.01
+"""The relative error within which an output is said to match a value that has no bound."""
 
 
 class Contradiction(Exception):
@@ -43,6 +50,8 @@ class Judge:
     inputs: Mapping[str, Array]
     declared: Mapping[str, Declared] = field(default_factory=dict)
     rules: Rules = field(default_factory=Rules)
+    admits_rivals: bool = False
+    """Whether an attribute's default may also be that of another definition of the op."""
 
     @cached_property
     def graph(self) -> Graph:
@@ -54,7 +63,7 @@ class Judge:
     def expected(self) -> dict[str, Expected]:
         """Every element's value and bound, as whole arrays."""
         whole = {
-            name: Expected(np.empty(tensor.shape), np.empty(tensor.shape))
+            name: Expected(np.empty(tensor.shape, _widest(tensor.dtype)), np.empty(tensor.shape))
             for name, tensor in self.call.outputs.items()
         }
 
@@ -64,21 +73,29 @@ class Judge:
                 reference.part(name, whole[name].value)[...] = expected.value
                 reference.part(name, whole[name].bound)[...] = expected.bound
 
-        in_parallel(fill_tile, self._tiles)
+        in_parallel(fill_tile, self.tiles)
         return whole
+
+    def sample(self) -> dict[str, Expected]:
+        """The first tile of each output that has elements."""
+        found: dict[str, Expected] = {}
+        with np.errstate(all="ignore"):
+            for tile in self.tiles:
+                found |= self.reference(tile).full if tile.keys() - found else {}
+        return {name: found[name] for name in self.call.outputs if name in found}
 
     def judge(self, outputs: Mapping[str, Array]) -> list[OutputResult]:
         """One result for each output given, whose shape and dtype must be right."""
         self.check_pinned()
-        parts = in_parallel(partial(self._judge_tile, outputs, False), self._tiles)
-        if len(parts) > 1 and any(each.undecided for part in parts for each in part.values()):
-            # Otherwise tiles that pass the quick bound could vouch for like tiles that are
-            # wrong, and that the full bound leaves undecided.
-            parts = in_parallel(partial(self._judge_tile, outputs, True), self._tiles)
-        return [
-            _merged(name, array.size, [part[name] for part in parts])
-            for name, array in outputs.items()
-        ]
+        results = self._judge(outputs)
+        for attr in self.call.op.attrs if any(each.failed for each in results) else ():
+            if (
+                isinstance(attr, Float)
+                and attr.rival
+                and self.call.attrs[attr.name] == attr.default
+            ):
+                results = self._under_rival(attr, outputs, results)
+        return results
 
     def excess(self, name: str, output: Array) -> Array:
         """Each element's error over what it is allowed, by the stricter test. NaN if undecided."""
@@ -90,7 +107,7 @@ class Judge:
             for test in self._compare(reference, name, output)[1].values():
                 np.fmax(part, test.excess, out=part)
 
-        in_parallel(fill_tile, self._tiles)
+        in_parallel(fill_tile, [tile for tile in self.tiles if name in tile])
         return whole
 
     def check_pinned(self) -> list[str]:
@@ -104,15 +121,17 @@ class Judge:
         ]
 
     @cached_property
-    def _tiles(self) -> list[Tile]:
-        return [] if self.call.is_empty else self.graph.tiles()
+    def tiles(self) -> list[Tile]:
+        return [] if self.call.is_empty else tiles(self.graph, self.inputs)
 
     @cached_property
     def _pinned(self) -> dict[str, Array]:
         pinned = {}
         for name, declared in self.declared.items():
             if declared.pinned is not None:
-                pinned[name] = np.empty(self.call.outputs[name].shape)
+                pinned[name] = np.empty(
+                    self.call.outputs[name].shape, _widest(self.call.outputs[name].dtype)
+                )
                 fill(pinned[name], declared.pinned)
         return pinned
 
@@ -122,8 +141,10 @@ class Judge:
 
         def check(tile: Tile) -> None:
             reference = replace(self.reference(tile), profile=PORTABLE)
-            for name, whole in self._pinned.items():
-                pinned = FORMATS[self.call.outputs[name].dtype].round(reference.part(name, whole))
+            for name in self._pinned.keys() & tile:
+                pinned = nearest(
+                    reference.part(name, self._pinned[name]), self.call.outputs[name].dtype
+                )
                 own = against_tolerance(pinned, reference.rounded(name), self.declared[name], True)
                 derived = reference.against_bound(name, pinned)
                 if (wrong := ~(own.excess <= 1) & (derived.excess > 1)).any():
@@ -134,7 +155,7 @@ class Judge:
                     )
                 reference.part(name, disputed[name])[...] = own.excess > 1
 
-        in_parallel(check, self._tiles if self._pinned else [])
+        in_parallel(check, self.tiles if self._pinned else [])
         return disputed
 
     def _wants(self, reference: TileReference, name: str) -> Iterator[Array]:
@@ -142,10 +163,43 @@ class Judge:
             yield from reference.rounded(name)
             return
         pinned = reference.part(name, self._pinned[name])
-        yield FORMATS[self.call.outputs[name].dtype].round(pinned)
+        yield nearest(pinned, self.call.outputs[name].dtype)
         yield pinned
         for value in reference.rounded(name):
             yield np.where(reference.part(name, self._disputed[name]), value, pinned)
+
+    def _judge(self, outputs: Mapping[str, Array]) -> list[OutputResult]:
+        wanted = [tile for tile in self.tiles if tile.keys() & outputs]
+        # Reshaping copies an array that is not contiguous, so it is done only once.
+        shaped = {
+            name: a.reshape(self.graph.shape_of(name)) for name, a in outputs.items() if a.size
+        }
+        parts = in_parallel(partial(self._judge_tile, shaped, False), wanted)
+        if len(parts) > 1 and any(each.undecided for part in parts for each in part.values()):
+            # Otherwise tiles that pass the quick bound could vouch for like tiles that are
+            # wrong, and that the full bound leaves undecided.
+            parts = in_parallel(partial(self._judge_tile, shaped, True), wanted)
+        return [_merged(name, [part[name] for part in parts if name in part]) for name in outputs]
+
+    def _under_rival(
+        self, attr: Float, outputs: Mapping[str, Array], results: list[OutputResult]
+    ) -> list[OutputResult]:
+        call = replace(self.call, attrs=self.call.attrs | {attr.name: attr.rival})
+        rival = Judge(call, self.inputs, rules=Rules(self.rules.profile))
+        theirs = rival._judge(outputs)
+        if any(each.failed for each in theirs):
+            return results
+        if self.admits_rivals and not any(each.undecided for each in theirs):
+            return theirs
+        expected = rival.expected()
+        for result in results:
+            got, value = outputs[result.name].astype(float), expected[result.name].value
+            if result.failed and np.allclose(got, value, _LOOK_ALIKE, 0):
+                result.diagnosis.append(
+                    f"matches {attr.name} = {attr.rival:g}, the default in another definition of "
+                    f"this op; this case pins the one with {attr.default:g}"
+                )
+        return results
 
     def _judge_tile(
         self, outputs: Mapping[str, Array], thorough: bool, tile: Tile
@@ -154,12 +208,13 @@ class Judge:
         return {
             name: self._summarize(reference, name, *self._compare(reference, name, output))
             for name, output in outputs.items()
+            if name in tile
         }
 
     def _compare(
         self, reference: TileReference, name: str, output: Array
     ) -> tuple[Array, dict[Test, Comparison]]:
-        got = widen(reference.part(name, output), np.float64)
+        got = widen(reference.part(name, output), _widest(output.dtype.name))
         declared = self.declared.get(name, Declared())
         if declared.regenerated and self.rules.is_wider_than_default:
             declared = replace(declared, tolerance=None, rel_tolerance=None)
@@ -192,7 +247,7 @@ class Judge:
         result.mismatches = int(wrong.sum())
         test = tests[kind := result.failed[0]]
         result.worst = _element(reference, name, got, test, kind, int(np.nanargmax(test.excess)))
-        dtype = FORMATS[self.call.outputs[name].dtype]
+        dtype = self.call.outputs[name].dtype
         result.worst_case_rejects = against_bound(got, reference.worst_case[name], dtype).fails
         if kind == "declared":
             inside = reference.against_bound(name, got).excess <= 1
@@ -213,12 +268,16 @@ def _element(
     )
 
 
-def _merged(name: str, elements: int, parts: list[OutputResult]) -> OutputResult:
+def _widest(dtype: str) -> str:
+    return "float64" if dtype in FORMATS else dtype
+
+
+def _merged(name: str, parts: list[OutputResult]) -> OutputResult:
     failing = [part for part in parts if part.failed]
     worst = (part.worst for part in failing if part.worst)
     return OutputResult(
         name=name,
-        elements=elements,
+        elements=sum(part.elements for part in parts),
         undecided=sum(part.undecided for part in parts),
         mismatches=sum(part.mismatches for part in parts),
         failed=sorted({kind for part in failing for kind in part.failed}, reverse=True),

@@ -1,18 +1,21 @@
 """The reference for one tile of a case, in as much detail as its comparison needs."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import product
 
 import numpy as np
 
+from opgauge.judge.bias import Bias, find_bias
 from opgauge.judge.compare import Comparison, against_bound
-from opgauge.reference.bias import Bias, find_bias
-from opgauge.reference.bounded import Bounded, Expected
-from opgauge.reference.graph import Graph
-from opgauge.reference.profiles import Profile
-from opgauge.spec.formats import FORMATS, Array
+from opgauge.reference.ir.evaluation import Tile, evaluate
+from opgauge.reference.ir.graph import Graph
+from opgauge.reference.ir.regions import cut, extents, indices
+from opgauge.reference.numerics.bounded import Bounded, Expected
+from opgauge.reference.numerics.profiles import Profile
+from opgauge.spec.dtypes import nearest
+from opgauge.spec.formats import Array
 from opgauge.spec.signature import Call
-from opgauge.spec.tiles import Tile, cut
 
 
 @dataclass
@@ -42,33 +45,32 @@ class TileReference:
 
     def rounded(self, name: str) -> Iterator[Array]:
         """The output rounded to its dtype: as written, then with other permitted roundings."""
-        dtype = FORMATS[self.call.outputs[name].dtype]
-        yield dtype.round(self.quick[name].value)
-        for graph in self.graph.rounding_variants(self.profile.insists):
-            yield dtype.round(self._evaluate(graph, Bounded(self.profile, False))[name].value)
+        dtype = self.call.outputs[name].dtype
+        yield nearest(self.quick[name].value, dtype)
+        for graph in _rounding_variants(self.graph, self.profile):
+            yield nearest(self._evaluate(graph, Bounded(self.profile, False))[name].value, dtype)
 
     def against_bound(self, name: str, got: Array) -> Comparison:
-        dtype = FORMATS[self.call.outputs[name].dtype]
+        dtype = self.call.outputs[name].dtype
         comparison = against_bound(got, self.quick[name], dtype)
         return against_bound(got, self.full[name], dtype) if comparison.fails else comparison
 
     def bias(self, name: str, got: Array, derived: Comparison) -> Bias | None:
         if self.call.outputs[name].dtype != "float32":
             return None
-        return find_bias(
-            self.graph, self.inputs, self.tile, name, got, derived.excess, self.profile
-        )
+        part = self.graph.outputs[name], self.tile[name]
+        return find_bias(self.graph, self.inputs, part, got, derived.excess, self.profile)
 
     def part(self, name: str, output: Array) -> Array:
         """A view of this tile of a whole output."""
-        return cut(output.reshape(self.graph.shape_of(name)), self.tile)
+        return cut(output.reshape(self.graph.shape_of(name)), self.tile[name])
 
     def index(self, name: str, local: int) -> list[int]:
         """Where this tile's element number `local` lies in the whole output."""
-        frame = self.graph.shape_of(name)
-        within = np.unravel_index(local, self.quick[name].value.shape)
-        starts = [part.start for part in self.tile[len(self.tile) - len(frame) :]]
-        flat = np.ravel_multi_index(tuple(np.add(within, starts)), frame) if frame else 0
+        region = self.tile[name]
+        within = np.unravel_index(local, extents(region))
+        place = [indices(span)[i] for span, i in zip(region, within, strict=True)]
+        flat = np.ravel_multi_index(place, self.graph.shape_of(name)) if region else 0
         return [int(i) for i in np.unravel_index(flat, self.call.outputs[name].shape)]
 
     def _under(self, profile: Profile, thorough: bool) -> dict[str, Expected]:
@@ -77,6 +79,22 @@ class TileReference:
         return self._known[key]
 
     def _evaluate(self, graph: Graph, arithmetic: Bounded) -> dict[str, Expected]:
-        balls = graph.evaluate(arithmetic, self.inputs, self.tile)
+        balls = evaluate(graph, arithmetic, self.inputs, self.tile)
         types = self.call.outputs
         return {name: arithmetic.store(ball, types[name].dtype) for name, ball in balls.items()}
+
+
+def _rounding_variants(graph: Graph, profile: Profile) -> Iterator[Graph]:
+    """The graph with every other choice of the roundings that a kernel may leave out."""
+    free = [
+        step
+        for step in graph.steps
+        if step.primitive.name == "round"
+        and not (step.params["required"] and profile.insists(step.params["to"]))
+    ]
+    for choice in product((False, True), repeat=len(free)):
+        steps = list(graph.steps)
+        for step, applied in zip(free, choice, strict=True):
+            steps[step.number] = step.with_params(applied=applied)
+        if tuple(steps) != graph.steps:
+            yield replace(graph, steps=tuple(steps))

@@ -1,38 +1,33 @@
 """One element's exact value, and what its bound is made of."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from opgauge.judge.judge import Judge
-from opgauge.reference.ball import Ball
-from opgauge.reference.bounded import Bounded
-from opgauge.reference.exact import Exact, correctly_rounded
-from opgauge.reference.printer import formula_lines, step_texts
+from opgauge.reference.ir.evaluation import evaluate
+from opgauge.reference.ir.primitive import Step
+from opgauge.reference.ir.printer import formula_lines, step_texts
+from opgauge.reference.numerics.ball import Ball
+from opgauge.reference.numerics.bounded import Bounded
+from opgauge.reference.numerics.exact import Exact, mp
+from opgauge.regen.values import pinned_values
 from opgauge.spec.errors import InvalidInput
-from opgauge.spec.formats import FORMATS, Array, Shape
+from opgauge.spec.formats import Shape
 
 
-@dataclass
-class _ExactUntil:
+@dataclass(frozen=True)
+class _ExactUntil(Bounded):
     """The bounded arithmetic, with the results of the first `steps` steps taken as exact."""
 
-    bounded: Bounded
-    steps: int
+    steps: int = 0
 
-    def input(self, values: Array) -> Ball:
-        return self.__getattr__("input")(values)
-
-    def __getattr__(self, word: str) -> Callable[..., Ball]:
-        def step(*args: Any, **params: Any) -> Ball:
-            ball: Ball = getattr(self.bounded, word)(*args, **params)
-            self.steps -= 1
-            return Ball(ball.value, ball.size) if self.steps >= 0 else ball
-
-        return step
+    def apply(self, step: Step, operands: list[Ball], params: Mapping[str, Any]) -> Ball:
+        ball = super().apply(step, operands, params)
+        return Ball(ball.value) if step.number < self.steps else ball
 
 
 def flat_index(text: str, shape: Shape) -> int:
@@ -46,22 +41,23 @@ def flat_index(text: str, shape: Shape) -> int:
 
 def explain_element(judge: Judge, output: str, flat: int) -> Iterator[str]:
     graph, tensor, profile = judge.graph, judge.call.outputs[output], judge.rules.profile
-    tile, within = graph.tile_around(output, flat)
+    place = np.unravel_index(flat, graph.shape_of(output))
+    tile = {output: tuple(range(i, i + 1) for i in place)}
 
     def bound(exact_steps: int) -> float:
-        bounded = Bounded(profile)
-        ball = graph.evaluate(_ExactUntil(bounded, exact_steps), judge.inputs, tile)[output]
-        return float(bounded.store(ball, tensor.dtype).bound[within])
+        arithmetic = _ExactUntil(profile, steps=exact_steps)
+        ball = evaluate(graph, arithmetic, judge.inputs, tile)[output]
+        return float(arithmetic.store(ball, tensor.dtype).bound.item())
 
     with np.errstate(all="ignore"):
-        exact = graph.evaluate(Exact(), judge.inputs, tile)[output][within]
+        exact = evaluate(graph, Exact(), judge.inputs, tile)[output]
         bounds = [bound(steps) for steps in range(len(graph.steps) + 1)]
-    nearest = np.dtype(tensor.dtype).type(float(correctly_rounded(exact, FORMATS[tensor.dtype])))
+    [nearest] = pinned_values(exact, tensor.dtype)
     symbols = {v: k for k, v in judge.call.attrs.items() if isinstance(v, float) and v % 0.5}
     yield from formula_lines(graph, symbols)
     yield ""
     yield f"{output}{[int(i) for i in np.unravel_index(flat, tensor.shape)]}"
-    yield f"  exact value   {exact.context.nstr(exact, 25)}"
+    yield f"  exact value   {mp().nstr(exact.item(), 25)}"
     yield f"  in {tensor.dtype}    {nearest!s}"
     if not np.isfinite(bounds[0]):
         yield f"  no bound under {profile.name}: a divisor may be zero, or an intermediate overflow"

@@ -11,9 +11,9 @@ from opgauge.cases import patterns
 from opgauge.cases.recipe import Recipe
 from opgauge.judge.judge import Judge, Rules
 from opgauge.planted.bugs import bugs_for
+from opgauge.reference.ir.printer import formula_lines, step_texts
+from opgauge.reference.numerics.profiles import PORTABLE, STRICT
 from opgauge.reference.ops.op import Op, graph_of
-from opgauge.reference.printer import formula_lines, step_texts
-from opgauge.reference.profiles import PORTABLE, STRICT
 from opgauge.spec.attributes import Float
 from opgauge.spec.errors import InvalidInput
 from opgauge.spec.formats import Array
@@ -43,7 +43,9 @@ def op_page(op: Op) -> str:
     attrs = {name: value for value, name in symbols.items()}
     graph = graph_of(Recipe(op, "float16", attrs=attrs, left_out=frozenset()).call())
     texts = step_texts(graph, symbols)
-    roundings = [(texts[step.args[0]], step.params) for step in graph.steps if step.op == "round"]
+    roundings = [
+        (texts[step.args[0]], step.params) for step in graph.steps if step.primitive.name == "round"
+    ]
     summary, _, sources = op.notes.partition("\n---\n")
     example = Recipe(
         op, leading=(1,), width=2 if op.example else 4, left_out=frozenset(op.optional)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from opgauge.planted.catalogue import Planted
-from opgauge.planted.changes import attributes, inputs, output, steps, words
+from opgauge.planted.changes import attributes, inputs, output, words
 from opgauge.planted.mistakes import (
     accumulate_rows,
     defaults,
@@ -13,12 +13,11 @@ from opgauge.planted.mistakes import (
     for_float16,
     gelu_as,
     half,
-    interleaved,
+    halves_as,
     last_axis_only,
     last_statistic_inverted,
     magic_rsqrt,
     one_pass,
-    other_half,
     padded_variance,
     required_rounding,
     rows_padded_to_vec4,
@@ -57,7 +56,7 @@ _BY_KIND: dict[str, list[Planted]] = {
         Planted(
             "a mean rounded to float16",
             for_float16(words(row_mean=lambda rows: half(rows.mean(1)))),
-            "variance !add_up_terms",
+            "variance !add_up",
         ),
         Planted(
             "a fused multiply-add",
@@ -168,11 +167,11 @@ _BY_KIND: dict[str, list[Planted]] = {
             instead="takes the scale as it is",
         ),
         Planted("no bias", inputs("bias", lambda x, _: 0 * x), "bias !optional_input"),
-        Planted("the two data inputs swapped", swapped_data, "two_data !add_up_terms"),
-        Planted("the halves swapped", steps("slice", other_half), "slice !join"),
+        Planted("the two data inputs swapped", swapped_data, "two_data !add_up"),
+        Planted("the halves swapped", halves_as(lambda n: range(n, 2 * n), range), "slice"),
         Planted(
             "interleaved halves",
-            steps("slice", interleaved),
+            halves_as(lambda n: range(0, 2 * n, 2), lambda n: range(1, 2 * n, 2)),
             "slice",
             instead="splits in the middle",
         ),

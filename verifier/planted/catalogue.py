@@ -45,7 +45,7 @@ class Planted:
 def traits(op: Op) -> frozenset[str]:
     """The words in an op's formula, the roles and attributes in its signature, and the like."""
     steps = graph_of(Recipe(op, "float16", left_out=frozenset()).call()).steps
-    found = {step.op for step in steps} | {attr.name for attr in op.attrs}
+    found = {step.primitive.name for step in steps} | {attr.name for attr in op.attrs}
     found |= {tensor.role for tensor in op.tensors}
     facts = {
         "reduction": found & {"sum", "mean", "matmul"},

@@ -8,7 +8,8 @@ import numpy as np
 
 from opgauge.planted.catalogue import Change
 from opgauge.planted.simulation import Simulation, Word
-from opgauge.reference.graph import Graph, Step
+from opgauge.reference.ir.graph import Graph
+from opgauge.reference.ir.primitive import Step
 from opgauge.spec.formats import Array, Shape
 from opgauge.spec.tiles import as_matrix
 
@@ -21,7 +22,7 @@ def steps(op: str, edit: Callable[[Step, Graph], Step]) -> Change:
     """Rewrite each step of one kind."""
 
     def rewrite(graph: Graph) -> Graph:
-        edited = (edit(step, graph) if step.op == op else step for step in graph.steps)
+        edited = (edit(step, graph) if step.primitive.name == op else step for step in graph.steps)
         return replace(graph, steps=tuple(edited))
 
     return lambda kernel: replace(kernel, rewrite=rewrite)
@@ -42,7 +43,9 @@ def inputs(roles: str, edit: Callable[[Array, Shape], Array]) -> Change:
         shape = next(iter(call.inputs.values())).shape
         for tensor in call.op.inputs:
             if tensor.role in roles.split() and tensor.name in edited:
-                edited[tensor.name] = np.asarray(edit(edited[tensor.name], shape), call.dtype)
+                edited[tensor.name] = np.asarray(
+                    edit(edited[tensor.name], shape), edited[tensor.name].dtype
+                )
         types = {
             name: replace(each, shape=edited[name].shape) for name, each in call.inputs.items()
         }

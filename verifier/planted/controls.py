@@ -65,14 +65,14 @@ CONTROLS = [
     Planted("a truncating store", words(store=_truncated)),
     Planted("every permitted rounding", _rounding(True), "round !required_rounding"),
     Planted("no permitted rounding", _rounding(False), "round !required_rounding"),
-    Planted("a serial sum", words(add_up=serial), "reduction"),
-    Planted("a backwards sum", words(add_up=lambda rows: serial(rows[:, ::-1])), "reduction"),
-    Planted("a tree sum", words(add_up=_tree), "reduction"),
-    Planted("4 strided lanes", words(add_up=_strided(4)), "reduction"),
-    Planted("256 strided lanes", words(add_up=_strided(256)), "reduction"),
+    Planted("a serial sum", words(row_sum=serial), "reduction"),
+    Planted("a backwards sum", words(row_sum=lambda rows: serial(rows[:, ::-1])), "reduction"),
+    Planted("a tree sum", words(row_sum=_tree), "reduction"),
+    Planted("4 strided lanes", words(row_sum=_strided(4)), "reduction"),
+    Planted("256 strided lanes", words(row_sum=_strided(256)), "reduction"),
     Planted(
         "blocks of 64",
-        words(add_up=lambda rows: serial(np.cumsum(in_lanes(rows, 64), 2)[..., -1])),
+        words(row_sum=lambda rows: serial(np.cumsum(in_lanes(rows, 64), 2)[..., -1])),
         "reduction",
     ),
     Planted(
@@ -82,8 +82,8 @@ CONTROLS = [
     ),
     Planted(
         "reciprocals",
-        words(average=lambda total, n: total * (1 / f32(n)), div=lambda a, b: a * (1 / b)),
-        "mean|div",
+        words(average=lambda total, n: total * (1 / f32(n)), divide=lambda a, b: a * (1 / b)),
+        "mean|divide",
     ),
     Planted(
         "Welford's method",

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from opgauge.planted.catalogue import Change
-from opgauge.planted.changes import attributes, output, words
+from opgauge.planted.changes import attributes, output, steps, words
 from opgauge.planted.simulation import Simulation, Word, f32, in_lanes, rounded
-from opgauge.reference.graph import Graph, Step
+from opgauge.reference.ir.graph import Graph
+from opgauge.reference.ir.primitive import Step
 from opgauge.spec.attributes import Choice, Float
 from opgauge.spec.formats import Array, Format, Shape
 from opgauge.spec.tiles import as_matrix
@@ -88,15 +89,12 @@ def epsilon_across_the_root(kernel: Simulation) -> Simulation:
 
 
 def last_axis_only(kernel: Simulation) -> Simulation:
-    def rewrite(graph: Graph) -> Graph:
-        edited = (s.with_params(axes=(-1,)) if s.params.get("axes") else s for s in graph.steps)
-        return replace(graph, steps=tuple(edited))
-
     def cut_to_size(x: Array, dtype: str) -> Array:
         sizes = {each.size for each in kernel.call.outputs.values()}
         return np.resize(x, x.size if x.size in sizes else min(sizes)).astype(dtype)
 
-    return replace(kernel.using(store=cut_to_size), rewrite=rewrite)
+    call = replace(kernel.call, axes=(-1,) if kernel.call.axes else ())
+    return replace(kernel.using(store=cut_to_size), call=call)
 
 
 def without_optional_inputs(kernel: Simulation) -> Simulation:
@@ -113,13 +111,18 @@ def swapped_data(kernel: Simulation) -> Simulation:
     return replace(kernel, inputs={**given, first: given[second], second: given[first]})
 
 
-def other_half(step: Step, graph: Graph) -> Step:
-    start, stop, _ = step.params["span"]
-    return step.with_params(span=(stop, start, None))
+def halves_as(first: Callable[[int], range], second: Callable[[int], range]) -> Change:
+    """Read the first and second halves of a last axis from elsewhere, given their length."""
 
+    def edit(step: Step, graph: Graph) -> Step:
+        *leading, span = step.params["spans"]
+        n = len(span)
+        misread = {range(n): first(n), range(n, 2 * n): second(n)}
+        if 2 * n > step.operands[0].shape[-1] or span not in misread:
+            return step
+        return step.with_params(spans=(*leading, misread[span]))
 
-def interleaved(step: Step, graph: Graph) -> Step:
-    return step.with_params(span=(int(step.params["span"][0] is not None), None, 2))
+    return steps("slice", edit)
 
 
 def last_statistic_inverted(kernel: Simulation) -> Simulation:
@@ -146,4 +149,4 @@ def accumulate_rows(y: Array) -> None:
 
 
 def sums(add_up: Word) -> Change:
-    return words(add_up=add_up)
+    return words(row_sum=add_up)

@@ -2,65 +2,27 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from opgauge.reference.ball import below_diagonal, joined
-from opgauge.reference.graph import Graph
+from opgauge.reference.ir.evaluation import evaluate
+from opgauge.reference.ir.graph import Graph
+from opgauge.reference.ir.primitive import Step
+from opgauge.reference.numerics.plain import Plain
+from opgauge.reference.numerics.sums import Axes, as_rows
 from opgauge.reference.ops.op import graph_of
-from opgauge.reference.sums import Axes, as_rows
-from opgauge.spec.formats import Array
+from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.signature import Call
 
 Word: TypeAlias = Callable[..., Array]
 f32 = np.float32
-
-
-def _special(name: str) -> Word:
-    def word(x: Array) -> Array:
-        import scipy.special
-
-        return np.asarray(getattr(scipy.special, name)(x))
-
-    return word
+_MOST_TERMS = 1 << 24
+"""A larger product is left to BLAS, and so is not changed by a word for sums."""
 
 
 def rounded(x: Array, dtype: str) -> Array:
     return x.astype(dtype).astype(x.dtype)
-
-
-_PLAIN: dict[str, Word] = {
-    "input": lambda values: values.astype(f32),
-    "constant": lambda value: np.asarray(value, f32),
-    "reshape": lambda x, shape: x.reshape(shape),
-    "slice": lambda x, span, axes: x[..., slice(*span)],
-    "neg": np.negative,
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "div": np.divide,
-    "square": np.square,
-    "sqrt": np.sqrt,
-    "rsqrt": lambda x: 1 / np.sqrt(x),
-    "exp": np.exp,
-    "log": np.log,
-    "tanh": np.tanh,
-    "transpose": lambda x, axes: x.swapaxes(-1, -2),
-    "join": lambda *parts, axes, interleave: joined(*parts, interleave=interleave),
-    "causal": lambda x, axes: np.where(below_diagonal(x), x, -np.inf),
-    "add_up_terms": lambda *terms, to: reduce(np.add, terms),
-    "erf": _special("erf"),
-    "erfc": _special("erfc"),
-    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-    "round": lambda x, to, required, applied: rounded(x, to.name) if applied else x,
-    "max": lambda x, axes: x.max(axes, keepdims=True),
-    "store": lambda x, dtype: x.astype(dtype),
-    # The parts of the reductions, which work on a matrix with one group in each row.
-    "add_up": lambda rows: rows.sum(1),
-    "average": lambda total, n: total / f32(n),
-}
 
 
 @dataclass(frozen=True)
@@ -76,9 +38,9 @@ class Simulation:
         return replace(self, words={**self.words, **words})
 
     def run(self) -> dict[str, Array]:
-        arithmetic = _Arithmetic({**_PLAIN, **self.words})
+        arithmetic = _Arithmetic("float32", words=self.words)
         with np.errstate(all="ignore"):
-            results = self.rewrite(graph_of(self.call)).evaluate(arithmetic, self.inputs)
+            results = evaluate(self.rewrite(graph_of(self.call)), arithmetic, self.inputs)
             outputs = {
                 name: np.array(arithmetic.store(results[name], each.dtype), order="C").reshape(
                     each.shape
@@ -89,41 +51,60 @@ class Simulation:
         return outputs
 
 
-class _Arithmetic:
-    """`row_mean(rows)` and `row_variance(rows, means)` may replace a whole reduction."""
+@dataclass(frozen=True)
+class _Arithmetic(Plain):
+    """A word replaces the floating-point primitive of its name, or one of the parts below.
 
-    def __init__(self, words: Mapping[str, Word]) -> None:
-        self._words: dict[str, Word] = {
-            "row_mean": self._row_mean,
-            "row_variance": self._row_variance,
-            **words,
-        }
+    The parts of a reduction work on a matrix with one group in each row.
+    """
 
-    def __getattr__(self, name: str) -> Word:
-        return self._words[name]
+    words: Mapping[str, Word] = field(default_factory=dict)
 
-    def input(self, values: Array) -> Array:
-        return self._words["input"](values)
+    def apply(self, step: Step, operands: list[Array], params: Mapping[str, Any]) -> Array:
+        name = step.primitive.name
+        if step.dtype not in FORMATS or name in ("constant", "convert"):
+            return super().apply(step, operands, params)
+        if name == "input":
+            return self._word("input", lambda x: x.astype(f32))(
+                step.primitive.compute(self.xp, **params)
+            )
+        if name in ("sum", "mean", "variance"):
+            x, *mean = operands
+            reduce: dict[str, Word] = {
+                "sum": self._add_up,
+                "mean": self._row_mean,
+                "variance": self._row_variance,
+            }
+            return _by_row(reduce[name], x, params["axes"], *(m.reshape(-1, 1) for m in mean))
+        if name == "matmul" and operands[0].size * operands[1].shape[-1] <= _MOST_TERMS:
+            a, b = operands
+            return _by_row(self._add_up, a[..., :, None, :] * b.mT[..., None, :, :], (-1,))[..., 0]
+        if name in self.words:
+            return self.words[name](*operands, **params)
+        result = step.primitive.compute(self.xp, *operands, **params)
+        return np.asarray(result, np.result_type(*(x for x in operands if x.dtype.kind == "f")))
 
-    def sum(self, x: Array, axes: Axes) -> Array:
-        return _by_row(self.add_up, x, axes)
+    def store(self, x: Array, dtype: str) -> Array:
+        if dtype in FORMATS and "store" in self.words:
+            return self.words["store"](x, dtype)
+        return x.astype(dtype)
 
-    def matmul(self, a: Array, b: Array, axes: Axes) -> Array:
-        if a.size * b.shape[-1] > 1 << 24:  # Too many terms to hold.
-            return np.asarray(a @ b)
-        return self.sum(a[..., :, None, :] * b.swapaxes(-1, -2)[..., None, :, :], (-1,))[..., 0]
+    def _word(self, name: str, usual: Word) -> Word:
+        return self.words.get(name, usual)
 
-    def mean(self, x: Array, axes: Axes, welford: bool = False) -> Array:
-        return _by_row(self.row_mean, x, axes)
-
-    def variance(self, x: Array, mean: Array, axes: Axes) -> Array:
-        return _by_row(self.row_variance, x, axes, mean.reshape(-1, 1))
+    def _add_up(self, rows: Array) -> Array:
+        return self._word("row_sum", lambda rows: rows.sum(1))(rows)
 
     def _row_mean(self, rows: Array) -> Array:
-        return self.average(self.add_up(rows), rows.shape[1])
+        if "row_mean" in self.words:
+            return self.words["row_mean"](rows)
+        average = self._word("average", lambda total, n: total / f32(n))
+        return average(self._add_up(rows), rows.shape[1])
 
     def _row_variance(self, rows: Array, means: Array) -> Array:
-        return self._row_mean(self.square(rows - means))
+        if "row_variance" in self.words:
+            return self.words["row_variance"](rows, means)
+        return self._row_mean(self._word("square", np.square)(rows - means))
 
 
 def _by_row(reduce: Word, x: Array, axes: Axes, *more: Any) -> Array:

@@ -13,13 +13,12 @@ from opgauge.cases.case import Case, Declared
 from opgauge.cases.loading import cases_of, decode_json, parse, read_bytes
 from opgauge.cases.selection import check_sizes
 from opgauge.judge.judge import Contradiction, Judge
-from opgauge.reference.bounded import Expected
-from opgauge.reference.exact import exact_outputs
-from opgauge.reference.ops.op import Op
+from opgauge.reference.numerics.bounded import Expected
+from opgauge.reference.ops.op import Op, exact_outputs
 from opgauge.regen.editing import edited
 from opgauge.regen.values import covering_tolerances, pinned_values
 from opgauge.spec.errors import located
-from opgauge.spec.formats import FORMATS, Array
+from opgauge.spec.formats import Array
 from opgauge.spec.generators import FillFloat32, Random
 from opgauge.spec.writing import spelt_values
 
@@ -119,7 +118,7 @@ class _CaseWriter:
             if _is_tighter(declared, expected):
                 self._remark("kept a tolerance that is tighter than the derived bound somewhere")
             return {}
-        pair = covering_tolerances(expected, FORMATS[self.case.call.outputs[name].dtype])
+        pair = covering_tolerances(expected, self.case.call.outputs[name].dtype)
         if pair is None:
             self._remark("no tolerance written: some elements have no bound")
         return dict(zip(("tolerance", "relTolerance"), pair or (), strict=False))
@@ -139,7 +138,7 @@ class _CaseWriter:
             self._remark(f"no values written: {obstacle}")
             return {}
         exact = self._exact[name] if tensor.size else np.empty(0)
-        values = spelt_values(pinned_values(exact, FORMATS[tensor.dtype]))
+        values = spelt_values(pinned_values(exact, tensor.dtype))
         return {"data": {"kind": "values", "values": values}}
 
     def _obstacle_to_pinning(self, name: str) -> str | None:

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from opgauge.backends.parallel import in_parallel
-from opgauge.reference.bounded import Expected
-from opgauge.reference.exact import correctly_rounded
-from opgauge.spec.formats import Array, Format
+from opgauge.reference.numerics.bounded import Expected
+from opgauge.reference.numerics.exact import correctly_rounded
+from opgauge.spec.dtypes import nearest
+from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.tiles import TILE_ELEMENTS
 
 _RELATIVE: list[float] = [
@@ -16,26 +17,29 @@ _RELATIVE: list[float] = [
 ]
 
 
-def pinned_values(exact: Array, dtype: Format) -> Array:
-    return np.array([float(correctly_rounded(each, dtype)) for each in exact.flat]).astype(
-        dtype.name
-    )
+def pinned_values(exact: Array, dtype: str) -> Array:
+    if dtype not in FORMATS:
+        return exact.ravel().astype(dtype)
+    rounded = [float(correctly_rounded(each, FORMATS[dtype])) for each in exact.flat]
+    return np.array(rounded).astype(dtype)
 
 
-def covering_tolerances(expected: Expected, dtype: Format) -> tuple[float, float] | None:
+def covering_tolerances(expected: Expected, dtype: str) -> tuple[float, float] | None:
     """The tightest round (tolerance, relTolerance) that admits all that the bound admits.
 
     None if some finite element has no bound, since a tolerance would make one up.
     """
-    value, bound = expected.value.ravel(), expected.bound.ravel()
+    value, bound = expected.value.astype(float, copy=False).ravel(), expected.bound.ravel()
+
+    overflow = FORMATS[dtype].overflow if dtype in FORMATS else math.inf
 
     def measure(start: int) -> list[float]:
         part = slice(start, start + TILE_ELEMENTS)
         finite = np.isfinite(value[part])
         true, radius = value[part][finite], bound[part][finite]
-        if not np.all(np.abs(true) + radius < dtype.overflow):
+        if not np.all(np.abs(true) + radius < overflow):
             return [math.inf] * (len(_RELATIVE) + 1)
-        want = dtype.round(true)
+        want = nearest(true, dtype)
         size, needed = np.abs(want), radius + np.abs(want - true)
         return [size.sum(), *(np.max(needed - share * size, initial=0) for share in _RELATIVE)]
 

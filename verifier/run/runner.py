@@ -118,7 +118,7 @@ class _Trial:
         case, result = self.case, self.result
         case.fill_inputs(self.arena.map()[0])
         inputs, self.outputs = self.arena.map()
-        self.judge = Judge(case.call, inputs, case.declared, self.settings.rules)
+        self.judge = Judge(case.call, inputs, case.declared, self.settings.rules, case.spec is None)
         result.notes += self.judge.check_pinned()
 
         first = self._run(NAN_POISON)

@@ -13,7 +13,7 @@ from opgauge.backends.interface import BackendSpec
 from opgauge.cases.case import Case, UnsupportedCase
 from opgauge.cases.selection import Selection
 from opgauge.judge.judge import Rules
-from opgauge.reference.profiles import profile_named
+from opgauge.reference.numerics.profiles import profile_named
 from opgauge.reports.text import explanation, printable
 from opgauge.results import Result
 from opgauge.run import session

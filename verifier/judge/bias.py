@@ -8,16 +8,22 @@ limit than the per-element bound, which has to allow for the worst row.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from opgauge.reference.ball import Ball
-from opgauge.reference.bounded import Bounded
-from opgauge.reference.graph import Graph, Step
-from opgauge.reference.profiles import Profile
-from opgauge.reference.sums import Axes, as_rows, count, running_errors
-from opgauge.spec.formats import FLOAT32, Array
-from opgauge.spec.tiles import Tile
+from opgauge.reference.ir.evaluation import Evaluation, Part
+from opgauge.reference.ir.graph import Graph
+from opgauge.reference.ir.primitive import Step
+from opgauge.reference.ir.regions import with_whole
+from opgauge.reference.numerics.ball import Ball
+from opgauge.reference.numerics.bounded import Bounded
+from opgauge.reference.numerics.profiles import Profile
+from opgauge.reference.numerics.sums import Axes, as_rows, count, running_errors
+from opgauge.reference.primitives.elementwise import Elementwise
+from opgauge.reference.primitives.functions import sigmoid
+from opgauge.reference.primitives.reductions import MEAN, SUM
+from opgauge.spec.formats import FLOAT32, FORMATS, Array
 
 _SHORTEST_ROW = 1024
 _SIGMAS = 6
@@ -55,32 +61,27 @@ class _Probe(Bounded):
     """The number of a statistic to move by its radius."""
     found: list[_Statistic] = field(default_factory=list)
 
-    def sum(self, x: Ball, axes: Axes) -> Ball:
-        inner = _Tight(self.profile)
-        return self._record("sum", inner.sum(x, axes), inner.noise[0])
-
-    def mean(self, x: Ball, axes: Axes, welford: bool = False) -> Ball:
-        inner = _Tight(self.profile)
-        ball = inner.mean(x, axes, welford)
-        return self._record("mean", ball, inner.noise[0] / count(x.value, axes))
-
-    def variance(self, x: Ball, mean: Ball, axes: Axes) -> Ball:
-        inner = _Tight(self.profile)
-        ball = inner.variance(x, inner.mean(x, axes, welford=True), axes)
-        return self._record("variance", ball, inner.noise[1] / count(x.value, axes))
-
-    def sigmoid(self, x: Ball) -> Ball:
+    def apply(self, step: Step, operands: list[Ball], params: Mapping[str, Any]) -> Ball:
+        name = step.primitive.name
+        if name in _STATISTICS:
+            return self._record(step, operands[0], params)
         # The absolute allowance is for tanh, whose error is odd. Where the arguments have both
         # signs, that error cannot push three quarters of a row the same way.
-        positive = np.mean(x.value > 0, self.axes, keepdims=True)
-        if np.all(np.abs(positive - 0.5) < 1 / 6):
-            return Bounded(replace(self.profile, sigmoid_absolute=0)).sigmoid(x)
-        return super().sigmoid(x)
+        if name == "sigmoid" and operands[0].value.ndim >= -min(self.axes):
+            positive = np.mean(operands[0].value > 0, self.axes, keepdims=True)
+            if np.all(np.abs(positive - 0.5) < 1 / 6):
+                relative = replace(sigmoid, portable=replace(sigmoid.portable, absolute=0))
+                step = replace(step, primitive=relative)
+        return super().apply(step, operands, params)
 
-    def _record(self, name: str, ball: Ball, noise: Array) -> Ball:
+    def _record(self, step: Step, x: Ball, params: Mapping[str, Any]) -> Ball:
+        inner, name = _Tight(self.profile), step.primitive.name
+        mean = [MEAN.bound(inner, x, axes=self.axes, welford=True)] if name == "variance" else []
+        ball = step.primitive.bound(inner, x, *mean, **params)
+        noise = inner.noise[-1] / (1 if name == "sum" else count(x.value, self.axes))
         moved = np.nan_to_num(ball.radius, posinf=0) * (len(self.found) == self.nudged)
         self.found.append(_Statistic(name, ball, noise))
-        return Ball(ball.value + moved, ball.size)
+        return Ball(ball.value + moved, known_size=ball.size)
 
 
 @dataclass(frozen=True)
@@ -90,13 +91,11 @@ class _Tight(Bounded):
     may_shift: bool = True
     noise: list[Array] = field(default_factory=list)
 
-    def _sum_error(self, x: Ball, reach: Array, size: Array, axes: Axes) -> Array:
+    def sum_error(self, x: Ball, reach: Array, size: Array, axes: Axes) -> Array:
         rows, working = as_rows(x.value, axes), self.profile.working
         # Strides of 8 and more have partial sums no larger than these, whatever the signs.
         orders = [np.abs(rows) / 8, rows]
-        if (
-            x.floor is None and self.may_shift
-        ):  # Signed terms may be summed as differences from the first.
+        if x.floor is None and self.may_shift:  # Signed terms may be summed less the first.
             orders.append(rows - rows[:, :1])
         squares = [
             _squared_partials(ordered, stride)
@@ -125,28 +124,24 @@ def _squared_partials(rows: Array, stride: int) -> Array:
 def find_bias(
     graph: Graph,
     inputs: Mapping[str, Array],
-    tile: Tile,
-    output: str,
+    part: Part,
     got: Array,
     excess: Array,
     profile: Profile,
 ) -> Bias | None:
-    """`got` is a tile of a float32 output, and `excess` its errors over their bounds."""
+    """`got` is that part of a float32 output, and `excess` its errors over their bounds."""
     if profile.any_order or profile.working is not FLOAT32:
         return None
-    root = graph.steps[graph.outputs[output]]
-    if root.op in ("sum", "mean", "matmul"):
-        return _noisy_sum(graph, inputs, tile, root, got, excess, profile)
-    reduced = {step.params["axes"] for step in graph.steps if step.op in _STATISTICS}
-    if len(reduced) != 1 or any(step.op in ("matmul", "reshape") for step in graph.steps):
+    if graph.steps[part[0]].primitive.name in ("sum", "mean", "matmul"):
+        return _noisy_sum(graph, inputs, part, got, excess, profile)
+    if not (axes := _row_axes(graph, part)) or count(got, axes) < _SHORTEST_ROW:
         return None
-    [axes] = reduced
-    if count(got, axes) < _SHORTEST_ROW or not np.any(excess.mean(axes) > _SUSPICIOUS):
+    if not np.any(excess.mean(axes) > _SUSPICIOUS):
         return None
 
     def evaluate(nudged: int | None) -> tuple[Ball, list[_Statistic]]:
         probe = _Probe(profile, axes=axes, nudged=nudged)
-        return graph.evaluate(probe, inputs, tile)[output], probe.found
+        return Evaluation(graph, probe, inputs).values([part])[0], probe.found
 
     def rows_of(values: Array) -> Array:
         return as_rows(np.broadcast_to(values, got.shape), axes)
@@ -179,34 +174,54 @@ def find_bias(
     return None
 
 
+def _row_axes(graph: Graph, part: Part) -> Axes:
+    """The axes that all statistics are taken over, if each reaches the part's rows unmoved."""
+    (number, region), reduced, reached = part, set(), set()
+    for step in graph.steps[: number + 1]:
+        if step.primitive.name in _STATISTICS:
+            shape = step.operands[0].shape
+            if step.operands[0].dtype not in FORMATS or shape != graph.steps[number].shape:
+                return ()
+            reduced.add(step.params["axes"])
+            reached.add(step.number)
+        elif step.primitive.name == "matmul":
+            return ()
+        elif reached.intersection(step.args):
+            if not isinstance(step.primitive, Elementwise):
+                return ()
+            reached.add(step.number)
+    if len(reduced) != 1 or number not in reached:
+        return ()
+    [axes] = reduced
+    return axes if region == with_whole(region, graph.steps[number].shape, axes) else ()
+
+
 def _noisy_sum(
     graph: Graph,
     inputs: Mapping[str, Array],
-    tile: Tile,
-    root: Step,
+    part: Part,
     got: Array,
     excess: Array,
     profile: Profile,
 ) -> Bias | None:
     """For an output that is itself a long sum: holds its worst elements to the tight limit."""
-    if graph.reduction < _SHORTEST_ROW or not np.any(excess > _SUSPICIOUS):
+    root = graph.steps[part[0]]
+    if (length := root.primitive.terms(root)) < _SHORTEST_ROW or not np.any(excess > _SUSPICIOUS):
         return None
-    operands = replace(graph, outputs={str(number): arg for number, arg in enumerate(root.args)})
-    balls = list(operands.evaluate(Bounded(profile, thorough=False), inputs, tile).values())
+    evaluation = Evaluation(graph, Bounded(profile, thorough=False), inputs)
+    balls = evaluation.values(evaluation.plan([part])[-1].operands)
     if not all(ball.exact for ball in balls):
         return None
     worst = np.argsort(np.nan_to_num(excess), axis=None)[-_WORST_TRIED:]
-    if root.op == "matmul":
+    if root.primitive.name == "matmul":
         a, b = balls[0].value[..., :, None, :], balls[1].value.swapaxes(-1, -2)[..., None, :, :]
-        index, shape = np.unravel_index(worst, got.shape), (*got.shape, graph.reduction)
+        index, shape = np.unravel_index(worst, got.shape), (*got.shape, length)
         terms = np.broadcast_to(a, shape)[index] * np.broadcast_to(b, shape)[index]
     else:
         terms = as_rows(balls[0].value, root.params["axes"])[worst]
-    size = np.abs(terms)
-    rounded_once = Ball(terms, size, profile.working.ulp * size)
-    ball = getattr(_Tight(profile, may_shift=False), "mean" if root.op == "mean" else "sum")(
-        rounded_once, (-1,)
-    )
+    rounded_once = Ball(terms, profile.working.ulp * np.abs(terms))
+    reduction = MEAN if root.primitive is MEAN else SUM
+    ball = reduction.bound(_Tight(profile, may_shift=False), rounded_once, axes=(-1,))
     error, limit = got.ravel()[worst] - ball.value[:, 0], ball.radius[:, 0]
     if not (beyond := np.abs(error) > limit).any():
         return None

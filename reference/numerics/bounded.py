@@ -1,0 +1,120 @@
+"""The float64 arithmetic that gives every element its expected value and its bound.
+
+Each primitive's rule computes the true result, then how far the operands' radii can move it,
+and then adds the error that the profile allows the operation itself.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from opgauge.reference.ir.primitive import Step
+from opgauge.reference.numerics.ball import Ball, Radius, radius_to, rearranged
+from opgauge.reference.numerics.profiles import Profile
+from opgauge.reference.numerics.rounding import neighbours
+from opgauge.reference.numerics.sums import Axes, sum_error
+from opgauge.spec.arrays import Namespace, numpy_namespace
+from opgauge.spec.formats import FORMATS, Array
+from opgauge.spec.tiles import widen
+
+
+@dataclass(frozen=True)
+class Expected:
+    """A correct output lies within `bound` of `value`. An infinite bound decides nothing."""
+
+    value: Array
+    """In float64, unless the output is of an integer or boolean type."""
+    bound: Array
+    undecided: Array | None = None
+    """Where the bound is too wide for an element inside it to count as right."""
+    floor: Radius = None
+    """What the op cannot give, though the bound would admit it: less than this,"""
+    ceiling: Radius = None
+    """more than this,"""
+    gap: tuple[Array, Array] | None = None
+    """or anything strictly between these."""
+
+
+@dataclass(frozen=True)
+class Bounded:
+    profile: Profile
+    thorough: bool = True
+    """Without it, the costly allowances for sums whose errors do not cancel are left out."""
+    xp: Namespace = field(default_factory=numpy_namespace)
+
+    def apply(self, step: Step, operands: list[Ball], params: Mapping[str, Any]) -> Ball:
+        ball = step.primitive.bound(self, *operands, **params)
+        if any(each.undecided is not None for each in operands):
+            ball.doubt(step.primitive.undecided(self.xp, *operands, **params))
+        return ball
+
+    def load(self, stored: Array) -> Ball:
+        xp, dtype = self.xp, self.xp.dtype_of(stored)
+        if dtype not in FORMATS:
+            return Ball(xp.array(stored, dtype))
+        ball = Ball(
+            xp.array(widen(stored, "float64") if isinstance(stored, np.ndarray) else stored)
+        )
+        if FORMATS[dtype].precision > self.profile.working.precision:
+            infinite = xp.isinf(ball.value)
+            rounded = self.result(ball.value, 0.0, self.profile.rounding)
+            return Ball(ball.value, xp.where(infinite, 0.0, rounded.radius))
+        if not self.profile.ieee and xp.any(subnormal := ball.size < FORMATS[dtype].tiny):
+            ball.radius, ball.known_bounded = xp.where(subnormal, ball.size, 0.0), True
+        return ball
+
+    def move(self, movement: Callable[[Array], Array], value: Ball) -> Ball:
+        ball = rearranged(movement, value)
+        return ball if value.undecided is None else ball.doubt(movement(value.doubts))
+
+    def plain(self, value: Ball) -> Array:
+        return self.xp.on_host(value.value)
+
+    def store(self, x: Ball, dtype: str) -> Expected:
+        """The last step of every formula: writing to a tensor of `dtype`."""
+        xp, undecided = self.xp, None if x.undecided is None else x.doubts
+        bound, floor, ceiling, gap = x.radius, x.floor, x.ceiling, x.gap
+        target = FORMATS.get(dtype)
+        if target and not target.holds(self.profile.working):
+
+            def converted(limit: Radius, side: int) -> Array:
+                ends = xp.array(limit), xp.array(limit)
+                return neighbours(*ends, target, self.profile)[side]
+
+            # Rounding twice to either neighbour goes no further than rounding once.
+            radius = x.radius if self.profile.ieee else x.unrounded
+            ends = neighbours(x.value - radius, x.value + radius, target, self.profile)
+            bound = xp.where(x.size < math.inf, radius_to(x.value, *ends), bound)
+            if target.may_saturate:
+                bound = xp.where(x.size + bound > target.max, math.inf, bound)
+            floor = None if floor is None else converted(floor, 0)
+            ceiling = None if ceiling is None else converted(ceiling, 1)
+            gap = gap and (converted(gap[0], 1), converted(gap[1], 0))
+        if not x.bounded:  # NaN, from infinity times zero, means no bound too.
+            bound = xp.where(xp.isnan(x.full(bound)), math.inf, bound)
+        return Expected(xp.asarray(x.value), x.full(bound), undecided, floor, ceiling, gap)
+
+    def result(self, value: Array, moved: Radius, ulps: Radius, rounds_once: bool = False) -> Ball:
+        """Add an operation's own error to what its operands `moved` it by.
+
+        There is no bound where it may overflow. `rounds_once` says that the error is that of one
+        correct rounding, so that a later rounding may start from the value before it.
+        """
+        xp, working, size = self.xp, self.profile.working, abs(value)
+        radius = size + moved
+        in_range = xp.largest(radius) <= working.max
+        radius *= ulps * working.ulp
+        radius += moved
+        radius += self.profile.underflow
+        if not in_range:
+            fits = size + moved <= working.max
+            radius, moved = xp.where(fits, radius, math.inf), xp.where(fits, moved, math.inf)
+        before = moved if rounds_once else None
+        return Ball(value, radius, before, known_size=size, known_bounded=in_range)
+
+    def sum_error(self, x: Ball, reach: Array, size: Array, axes: Axes) -> Array:
+        """The rounding error of adding up `x`, whose magnitudes `reach` add up to `size`."""
+        return sum_error(reach, size, axes, self.profile, self.thorough)

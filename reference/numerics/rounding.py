@@ -1,0 +1,59 @@
+"""What converting a ball to a narrower format can give."""
+
+import math
+
+from opgauge.reference.numerics.ball import Ball, radius_to
+from opgauge.reference.numerics.profiles import Profile
+from opgauge.spec.arrays import namespace
+from opgauge.spec.formats import Array, Format
+
+
+def required_rounding(x: Ball, to: Format, profile: Profile) -> Ball:
+    """To nearest even and nothing else, since an interval would admit the fused result."""
+    if not (profile.insists(to) and to.precision <= profile.working.precision):
+        return permitted_rounding(x, to, True, profile)
+    xp, value = x.xp, to.round(x.value)
+    low, high = map(to.round, x.unrounded_ends)
+    radius, size = Ball.between(value, low, high).radius, abs(value)
+    if not profile.ieee:
+        radius = xp.where(size - radius < to.tiny, xp.maximum(radius, size), radius)
+    ball = Ball(value, radius, floor=0.0 if x.nonnegative else None, known_size=size)
+    if to.may_saturate:
+        return ball.forget(xp.maximum(high, -low) > to.max)
+    if not ball.bounded:
+        ball.floor = xp.where(radius < math.inf, -math.inf, xp.minimum(low, to.max))
+        ball.ceiling = xp.where(radius < math.inf, math.inf, xp.maximum(high, -to.max))
+    return ball
+
+
+def permitted_rounding(x: Ball, to: Format, applied: bool, profile: Profile) -> Ball:
+    """Covers kernels that round and kernels that do not. The value is rounded if `applied`."""
+    xp, value = x.xp, to.round(x.value) if applied else x.value
+    # Rounding twice to either neighbour goes no further than rounding once.
+    ends = (x.low, x.high) if profile.ieee else x.unrounded_ends
+    low, high = neighbours(*ends, to, profile)
+    # The neighbours enclose the unrounded value too, except in these two cases.
+    if profile.ieee or to.precision > profile.working.precision:
+        low, high = xp.minimum(low, x.low), xp.maximum(high, x.high)
+    ball = Ball(value, radius_to(value, low, high), floor=0.0 if x.nonnegative else None)
+    if x.bounded and xp.largest(xp.maximum(high, -low)) <= to.max:
+        return ball
+    # An overflow loses one limit and keeps the other. What was infinite already stays so.
+    fits = (xp.maximum(high, -low) <= to.max) & (x.full(x.radius) < math.inf)
+    inherited = xp.isinf(x.value) & (x.full(x.radius) == 0)
+    ball.radius = xp.where(fits, ball.radius, xp.where(inherited, 0.0, math.inf))
+    ball.floor = xp.where(low >= -to.max, xp.minimum(low, to.max), -math.inf)
+    ball.ceiling = xp.where(high <= to.max, xp.maximum(high, -to.max), math.inf)
+    return ball.forget(~fits) if to.may_saturate else ball
+
+
+def neighbours(low: Array, high: Array, target: Format, profile: Profile) -> tuple[Array, Array]:
+    """The lowest and highest values that converting anything from `low` to `high` can give."""
+    xp = namespace(low)
+    if profile.ieee:
+        return target.snap(low, xp.round), target.snap(high, xp.round)
+    low, high = target.snap(low, xp.floor), target.snap(high, xp.ceil)
+    return (
+        xp.where(low < target.tiny, xp.minimum(low, 0.0), low),
+        xp.where(high > -target.tiny, xp.maximum(high, 0.0), high),
+    )

@@ -1,0 +1,163 @@
+"""Changes of type, and roundings to a format or to a whole number."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opgauge.reference.ir.expr import Expr, apply
+from opgauge.reference.ir.primitive import Step, Text
+from opgauge.reference.numerics.ball import Ball, rearranged
+from opgauge.reference.numerics.bounded import Bounded
+from opgauge.reference.numerics.exact import correctly_rounded, each, mp, real
+from opgauge.reference.numerics.rounding import permitted_rounding, required_rounding
+from opgauge.reference.primitives.elementwise import Elementwise, unified
+from opgauge.spec.arrays import Namespace
+from opgauge.spec.dtypes import DTYPES
+from opgauge.spec.formats import FLOAT32, FORMATS, Array, Format
+
+__all__ = ["astype", "ceil", "floor", "may_round_to", "rint", "round_to", "trunc"]
+
+
+class Round(Elementwise):
+    """To a narrower format. The expected value is rounded if `applied`."""
+
+    name = "round"
+
+    def dtype(self, dtype: str, *, to: Format, required: bool, applied: bool) -> str:
+        return to.name if required else dtype
+
+    def compute(
+        self, xp: Namespace, x: Array, *, to: Format, required: bool, applied: bool
+    ) -> Array:
+        return to.round(xp.array(x)) if applied else x
+
+    def exact(self, x: Array, *, to: Format, required: bool, applied: bool) -> Array:
+        return each(lambda number: correctly_rounded(number, to), x) if applied else x
+
+    def bound(self, rules: Bounded, x: Ball, *, to: Format, required: bool, applied: bool) -> Ball:
+        if required and applied:
+            return required_rounding(x, to, rules.profile)
+        return permitted_rounding(x, to, applied, rules.profile)
+
+    def text(self, step: Step, x: Text) -> Text:
+        return Text(f"{'round_T' if step.params['required'] else 'round_T?'}({x.text})")
+
+
+class Convert(Elementwise):
+    """To another type. A float stays a real number, and goes towards zero to become an integer."""
+
+    name = "convert"
+
+    def dtype(self, dtype: str, *, source: str, to: str) -> str:
+        return to
+
+    def compute(self, xp: Namespace, x: Array, *, source: str, to: str) -> Array:
+        if to in FORMATS:
+            return xp.array(x)
+        x = xp.where(_fits(x, to), x, 0.0) if source in FORMATS else xp.asarray(x)
+        return xp.astype(x, getattr(xp, to))
+
+    def exact(self, x: Array, *, source: str, to: str) -> Array:
+        if to in FORMATS:
+            return x if source in FORMATS else real(x)
+        if source in FORMATS:
+            x = each(lambda number: int(number) if _fits(number, to) else 0, x)
+        return x.astype(to)
+
+    def bound(self, rules: Bounded, x: Ball, *, source: str, to: str) -> Ball:
+        xp, profile = rules.xp, rules.profile
+        if source in FORMATS and to in FORMATS:
+            return rearranged(lambda part: part, x)
+        ball = self.outcomes(rules, x, source=source, to=to)
+        if source in FORMATS:  # Languages differ on what is out of range.
+            return ball.forget(~(_fits(x.low, to) & _fits(x.high, to)))
+        if to in FORMATS and xp.any(large := ball.reach > 2.0**profile.working.precision):
+            rounded = rules.result(ball.value, ball.radius, profile.rounding)
+            return Ball(ball.value, xp.where(large, rounded.radius, ball.radius))
+        if x.gap is not None:
+            start, end = (self.compute(xp, edge, source=source, to=to) for edge in x.gap)
+            ball.gap = start, end
+        return ball
+
+    def copies(self, step: Step) -> Sequence[int]:
+        return (0,)
+
+    def text(self, step: Step, x: Text) -> Text:
+        return x if step.dtype in FORMATS else Text(f"{step.dtype}({x.text})")
+
+
+def _fits(x: Any, integer_type: str) -> Any:
+    limits = np.iinfo(integer_type)
+    return (x > float(limits.min - 1)) & (x < float(limits.max + 1)) | (x == float(limits.min))
+
+
+@dataclass(frozen=True, eq=False)
+class ToWhole(Elementwise):
+    """A whole number that stays floating-point."""
+
+    name: str
+    on_arrays: str
+    on_mpmath: Callable[[Any], Any]
+
+    def __call__(self, *operands: Any) -> Expr:
+        [x] = unified(*operands)
+        return apply(self, x) if x.dtype in FORMATS else x
+
+    def compute(self, xp: Namespace, x: Array) -> Array:
+        return getattr(xp, self.on_arrays)(x)
+
+    def exact(self, x: Array) -> Array:
+        return each(lambda number: self.on_mpmath(number) if mp().isfinite(number) else number, x)
+
+    def bound(self, rules: Bounded, x: Ball) -> Ball:
+        ball = self.outcomes(rules, x)
+        if not ball.exact:
+            low = rules.xp.where(ball.full(ball.radius) < math.inf, ball.low, 0.0)
+            ball.gap = low, low + 1
+        return ball
+
+
+floor = ToWhole("floor", "floor", lambda x: mp().floor(x))
+ceil = ToWhole("ceil", "ceil", lambda x: mp().ceil(x))
+trunc = ToWhole("trunc", "trunc", lambda x: mp().sign(x) * mp().floor(abs(x)))
+rint = ToWhole("rint", "round", lambda x: mp().nint(x))
+_ROUND, _CAST, _CONVERT = Round(), Round(), Convert()
+
+
+def astype(x: Expr, dtype: Any, *, rounds: bool = True) -> Expr:
+    """`x` in another type. To a narrower float than float32 that is a required rounding.
+
+    Without `rounds`, a float only changes its `dtype`.
+    """
+    if (to := np.dtype(dtype).name) not in DTYPES:
+        raise ValueError(f"cannot convert to {to}, only to {', '.join(DTYPES)}")
+    if rounds and to in FORMATS and FORMATS[to] is not FLOAT32:
+        [x] = unified(x, floating=True)
+        return apply(_CAST, x, to=FORMATS[to], required=True, applied=True)
+    if to == x.dtype:
+        return x
+    return x != 0 if to == "bool" else apply(_CONVERT, x, source=x.dtype, to=to)
+
+
+def as_stored(x: Expr, dtype: str) -> Expr:
+    """`x` on its way into an output. A closing `astype` to that type is the store itself."""
+    if x.primitive is _CAST and x.dtype == dtype:
+        [x] = x.args
+    return x if x.dtype in FORMATS and dtype in FORMATS else astype(x, dtype, rounds=False)
+
+
+def round_to(x: Expr, dtype: str) -> Expr:
+    """A required rounding: the operation that gives `x` is rounded to nearest even in `dtype`."""
+    return apply(_ROUND, *unified(x, floating=True), to=FORMATS[dtype], required=True, applied=True)
+
+
+def may_round_to(x: Expr, dtype: str, *, written: bool = False) -> Expr:
+    """A rounding that a kernel may do or leave out. The expected value has it if `written`."""
+    if FORMATS[dtype] is FLOAT32:
+        return x  # Every operation may round to float32 anyway.
+    return apply(
+        _ROUND, *unified(x, floating=True), to=FORMATS[dtype], required=False, applied=written
+    )

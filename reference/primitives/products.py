@@ -1,0 +1,101 @@
+"""The matrix product."""
+
+import math
+
+import numpy as np
+
+from opgauge.reference.ir.expr import Expr, apply
+from opgauge.reference.ir.primitive import Need, Primitive, Step, Surroundings
+from opgauge.reference.ir.regions import Region, broadcast_from
+from opgauge.reference.numerics.ball import Ball
+from opgauge.reference.numerics.bounded import Bounded
+from opgauge.reference.numerics.exact import mp
+from opgauge.reference.numerics.sums import sum_error
+from opgauge.reference.primitives.elementwise import unified
+from opgauge.spec.arrays import Namespace
+from opgauge.spec.dtypes import promoted
+from opgauge.spec.formats import Array
+from opgauge.spec.signature import TensorType
+
+__all__ = ["matmul"]
+
+_MOST_MEASURED_TERMS = 1 << 21
+
+
+class MatMul(Primitive):
+    name = "matmul"
+
+    def infer(self, a: Expr, b: Expr) -> TensorType:
+        if a.shape[-1] != b.shape[-2]:
+            raise ValueError(f"cannot multiply {list(a.shape)} by {list(b.shape)}")
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        return TensorType(promoted(a.dtype, b.dtype), (*batch, a.shape[-2], b.shape[-1]))
+
+    def needs(self, step: Step, region: Region, around: Surroundings) -> Need:
+        (a, b), depth = (each.shape[:-2] for each in step.operands), range(self.terms(step))
+        batch, (rows, columns) = region[:-2], region[-2:]
+        parts = (
+            (*broadcast_from(a, batch), rows, depth),
+            (*broadcast_from(b, batch), depth, columns),
+        )
+        return Need(parts, {})
+
+    def compute(self, xp: Namespace, a: Array, b: Array) -> Array:
+        return a @ b
+
+    def exact(self, a: Array, b: Array) -> Array:
+        return a @ b + (mp().zero if a.dtype == object else 0)
+
+    def bound(self, rules: Bounded, a: Ball, b: Ball) -> Ball:
+        xp, profile, value = rules.xp, rules.profile, a.value @ b.value
+        if a.discrete:
+            return Ball(value).forget(_touched(xp, a.full(a.radius) > 0, b.full(b.radius) > 0))
+        a_reach, b_reach = a.reach, b.reach
+        size, own = a_reach @ b_reach, profile.rounding * profile.working.ulp
+        moved = _sums_error(rules, a_reach, b_reach, size)
+        moved = moved + own * size + 2 * a_reach.shape[-1] * profile.underflow
+        if not (a.exact and b.exact):
+            moved = moved + xp.maximum(size - a.size @ b.size, 0.0)
+        return rules.result(value, xp.where(size > profile.working.max, math.inf, moved), 0)
+
+    def undecided(self, xp: Namespace, a: Ball, b: Ball) -> Array:
+        return _touched(xp, a.doubts, b.doubts)
+
+    def terms(self, step: Step) -> int:
+        return step.operands[0].shape[-1]
+
+
+def _touched(xp: Namespace, in_a: Array, in_b: Array) -> Array:
+    return xp.any(in_a, axis=-1, keepdims=True) | xp.any(in_b, axis=-2, keepdims=True)
+
+
+def _sums_error(rules: Bounded, a: Array, b: Array, size: Array) -> Array:
+    """`a` and `b` are magnitudes, and `size` is their product."""
+    xp, profile, n = rules.xp, rules.profile, a.shape[-1]
+    if rules.thorough and 0 < math.prod(size.shape) * n <= _MOST_MEASURED_TERMS:
+        terms = a[..., :, None, :] * b.mT[..., None, :, :]
+        return sum_error(terms, size[..., None], (-1,), profile, thorough=True)[..., 0]
+    error = sum_error(a, size, (-1,), profile, thorough=False)
+    if not rules.thorough:
+        return error
+    # Too many terms to try. Where few of them are distinct, their roundings may all lean.
+    repetitive = _is_repetitive(xp, a) | _is_repetitive(xp, b.mT).mT
+    return xp.where(repetitive, xp.maximum(error, n * profile.working.ulp / 2 * size), error)
+
+
+def _is_repetitive(xp: Namespace, rows: Array) -> Array:
+    ordered = xp.sort(rows, axis=-1, stable=False)
+    changes = xp.count_nonzero(ordered[..., 1:] != ordered[..., :-1], axis=-1)
+    return changes[..., None] <= 4 * math.sqrt(rows.shape[-1])
+
+
+_MATMUL = MatMul()
+
+
+def matmul(a: Expr, b: Expr) -> Expr:
+    """With NumPy's rules for batches and vectors. Integers wrap around in their own type."""
+    a, b = unified(a, b)
+    if not (a.ndim and b.ndim) or a.dtype == "bool":
+        raise ValueError(f"cannot multiply {a.dtype}{list(a.shape)} by {b.dtype}{list(b.shape)}")
+    y = apply(_MATMUL, a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None])
+    return y.reshape(*y.shape[:-2], *a.shape[-2:-1], *(b.shape[-1:] if b.ndim > 1 else ()))

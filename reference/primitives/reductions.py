@@ -1,0 +1,209 @@
+"""Steps that turn many elements into one. They keep their axes unless `keepdims` is false."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from opgauge.reference.ir.expr import Expr, apply, axis_of
+from opgauge.reference.ir.primitive import Need, Primitive, Step, Surroundings
+from opgauge.reference.ir.regions import Region, with_whole
+from opgauge.reference.numerics.ball import Ball, Radius
+from opgauge.reference.numerics.bounded import Bounded
+from opgauge.reference.numerics.exact import each, larger, mp, quotient
+from opgauge.reference.numerics.sums import (
+    Axes,
+    count,
+    total,
+    welford_mean_error,
+    welford_variance_error,
+)
+from opgauge.reference.primitives.arithmetic import divide, square
+from opgauge.reference.primitives.elementwise import unified
+from opgauge.reference.primitives.movement import broadcast_to
+from opgauge.spec.arrays import Namespace
+from opgauge.spec.formats import FORMATS, Array
+from opgauge.spec.signature import TensorType
+
+__all__ = ["AxisList", "max", "mean", "min", "sum", "variance"]
+
+AxisList: TypeAlias = int | Sequence[int] | None
+"""One axis, several, or None for all."""
+
+
+class Reduction(Primitive):
+    """`axes` count from the end, so that one has the same number in every broadcast operand."""
+
+    def infer(self, x: Expr, *more: Expr, axes: Axes) -> TensorType:
+        shape = tuple(1 if axis - x.ndim in axes else n for axis, n in enumerate(x.shape))
+        return TensorType(x.dtype, shape)
+
+    def needs(self, step: Step, region: Region, around: Surroundings) -> Need:
+        axes = step.params["axes"]
+        return Need([with_whole(region, each.shape, axes) for each in step.operands], step.params)
+
+    def undecided(self, xp: Namespace, x: Ball, *more: Ball, axes: Axes, **params: Any) -> Array:
+        return xp.any(x.doubts, axis=axes, keepdims=True)
+
+    def terms(self, step: Step) -> int:
+        return count(step.operands[0], step.params["axes"])
+
+    def over(self, x: Expr, axis: AxisList, keepdims: bool, *more: Expr) -> Expr:
+        given = range(x.ndim) if axis is None else [axis] if isinstance(axis, int) else axis
+        axes = tuple(sorted(axis_of(x, each) - x.ndim for each in given))
+        if len(set(axes)) < len(axes):
+            raise ValueError(f"{list(given)} names an axis twice")
+        kept = [extent for number, extent in enumerate(x.shape) if number - x.ndim not in axes]
+        result = apply(self, x, *more, axes=axes)
+        return result if keepdims else result.reshape(*kept)
+
+
+class Sum(Reduction):
+    name = "sum"
+
+    def compute(self, xp: Namespace, x: Array, *, axes: Axes) -> Array:
+        return xp.sum(x, axis=axes, keepdims=True, dtype=x.dtype)
+
+    def exact(self, x: Array, *, axes: Axes) -> Array:
+        zero = mp().zero if x.dtype == object else 0
+        return np.add.reduce(x, axes, x.dtype, keepdims=True, initial=zero)
+
+    def bound(self, rules: Bounded, x: Ball, *, axes: Axes) -> Ball:
+        value = self.compute(rules.xp, x.value, axes=axes)
+        if x.discrete:
+            ends = (self.compute(rules.xp, end, axes=axes) for end in (x.low, x.high))
+            return Ball(value) if x.exact else Ball.between(value, *ends)
+        ball = rules.result(value, self.radius(rules, x, axes)[0], 0)
+        ball.floor = 0.0 if x.nonnegative else None
+        return ball
+
+    def radius(self, rules: Bounded, x: Ball, axes: Axes) -> tuple[Array, Array]:
+        """The radius of the sum of `x`, and the sum of its magnitudes."""
+        reach, profile = x.reach, rules.profile
+        size = total(reach, axes)
+        radius = rules.sum_error(x, reach, size, axes) + count(reach, axes) * profile.underflow
+        if not x.exact:
+            radius = radius + total(x.full(x.radius), axes)
+        return rules.xp.where(size + radius > profile.working.max, math.inf, radius), size
+
+
+class Mean(Reduction):
+    """With `welford`, it may come from the same running update as a variance."""
+
+    name = "mean"
+
+    def compute(self, xp: Namespace, x: Array, *, axes: Axes, welford: bool = False) -> Array:
+        return total(x, axes) / count(x, axes)
+
+    def exact(self, x: Array, *, axes: Axes, welford: bool = False) -> Array:
+        return each(quotient, SUM.exact(x, axes=axes), count(x, axes))
+
+    def bound(self, rules: Bounded, x: Ball, *, axes: Axes, welford: bool = False) -> Ball:
+        xp, profile, n = rules.xp, rules.profile, count(x.value, axes)
+        value = self.compute(xp, x.value, axes=axes)
+        moved, size = SUM.radius(rules, x, axes)
+        # A kernel may scale each term by 1 / n, so one rounding of the division falls on them all.
+        moved = (moved + profile.rounding * profile.working.ulp * size) / n
+        if welford and rules.thorough and n:
+            moved = xp.maximum(moved, welford_mean_error(x.value, value, axes, profile.working))
+        ball = rules.result(value, moved, divide.accuracy(profile).ulps - profile.rounding)
+        if x.nonnegative or (x.floor is not None and xp.all(x.full(x.floor) >= 0)):
+            ball.floor = 0.0
+        return ball
+
+
+class Variance(Reduction):
+    """Bounded as the two-pass and Welford algorithms behave, so one pass is not excused."""
+
+    name = "variance"
+    marks = {1: {"welford": True}}
+
+    def compute(self, xp: Namespace, x: Array, mean: Array, *, axes: Axes) -> Array:
+        return MEAN.compute(xp, xp.square(x - mean), axes=axes)
+
+    def exact(self, x: Array, mean: Array, *, axes: Axes) -> Array:
+        return MEAN.exact(np.asarray((x - mean) ** 2), axes=axes)
+
+    def bound(self, rules: Bounded, x: Ball, mean: Ball, *, axes: Axes) -> Ball:
+        xp, working = rules.xp, rules.profile.working
+        deviation = rules.result(x.value - mean.value, 0.0, rules.profile.rounding)
+        about_true_mean = MEAN.bound(rules, square.bound(rules, deviation), axes=axes)
+        value = about_true_mean.value
+        # A running mean's error enters the variance in the first order.
+        std_dev = xp.sqrt(value)
+        running = 2 * std_dev * working.ulp * mean.size
+        if rules.thorough:
+            running = xp.maximum(
+                running, welford_variance_error(x.value, mean.value, axes, working)
+            )
+        noise: Radius = 0.0
+        if not x.exact:  # A standard deviation moves by no more than the RMS of the changes.
+            noise = xp.sqrt(MEAN.compute(xp, xp.square(x.full(x.radius)), axes=axes))
+        either_way = about_true_mean.radius + running + noise * (2 * std_dev + noise)
+        # Deviations from a wrong mean have a larger mean square, never a smaller one.
+        ball = rules.result(value, either_way + xp.square(mean.radius), 0)
+        ball.floor = xp.where(either_way < value, value - either_way, 0.0)
+        return ball
+
+    def shown(self, step: Step) -> Sequence[int]:
+        """The mean is an operand only for the sake of its error."""
+        return (0,)
+
+
+class Extremum(Reduction):
+    def __init__(self, name: str, of_nothing: float) -> None:
+        self.name, self._of_nothing = name, of_nothing
+
+    def __call__(self, x: Expr, axis: AxisList = None, keepdims: bool = True) -> Expr:
+        result = self.over(x, axis, keepdims)
+        if x.size or not result.size:
+            return result
+        if x.dtype not in FORMATS:
+            raise ValueError(f"the {self.name} of no {x.dtype} elements is not defined")
+        return broadcast_to(unified(result, self._of_nothing)[1], result.shape)
+
+    def compute(self, xp: Namespace, x: Array, *, axes: Axes) -> Array:
+        return getattr(xp, self.name)(x, axis=axes, keepdims=True)
+
+    def exact(self, x: Array, *, axes: Axes) -> Array:
+        if x.dtype != object:
+            return getattr(np, self.name)(x, axes, keepdims=True)
+        sign = -int(math.copysign(1, self._of_nothing))
+        greatest = np.frompyfunc(larger, 2, 1, identity=-mp().inf)
+        return sign * np.asarray(greatest.reduce(sign * x, axes, keepdims=True), object)
+
+    def bound(self, rules: Bounded, x: Ball, *, axes: Axes) -> Ball:
+        xp = rules.xp
+        value = self.compute(xp, x.value, axes=axes)
+        if x.exact:
+            return Ball.selected(value)
+        ball = Ball.between(value, *(self.compute(xp, end, axes=axes) for end in (x.low, x.high)))
+        if x.discrete or x.bounded:
+            return ball
+        return ball.forget(xp.any(x.unknown, axis=axes, keepdims=True))
+
+
+SUM, MEAN, _VARIANCE = Sum(), Mean(), Variance()
+max, min = Extremum("max", -math.inf), Extremum("min", math.inf)
+
+
+def widened(x: Expr) -> Expr:
+    """As in NumPy, integers and booleans are added up in 64 bits."""
+    if x.dtype in FORMATS:
+        return x
+    return x.astype("uint64" if x.dtype.startswith("u") else "int64")
+
+
+def sum(x: Expr, axis: AxisList = None, keepdims: bool = True) -> Expr:
+    return SUM.over(widened(x), axis, keepdims)
+
+
+def mean(x: Expr, axis: AxisList = None, keepdims: bool = True) -> Expr:
+    return MEAN.over(unified(x, floating=True)[0], axis, keepdims)
+
+
+def variance(x: Expr, axis: AxisList = None, keepdims: bool = True) -> Expr:
+    """The mean squared deviation. Spelt out, it would count the error of the mean twice."""
+    [x] = unified(x, floating=True)
+    return _VARIANCE.over(x, axis, keepdims, mean(x, axis))

@@ -1,0 +1,91 @@
+"""The array API, with the few things that it lacks, for NumPy and for libraries on a GPU."""
+
+import math
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+import array_api_compat
+import numpy as np
+
+
+class Namespace:
+    """One library on one device. Whatever is not defined here is the standard's own."""
+
+    def __init__(self, module: ModuleType, device: Any) -> None:
+        self._module, self._device = module, device
+        self._is_torch = array_api_compat.is_torch_namespace(module)
+
+    def __getattr__(self, name: str) -> Any:
+        setattr(self, name, found := getattr(self._module, name))
+        return found
+
+    def array(self, values: Any, dtype: str = "float64") -> Any:
+        """A number, or an array from the host or this device, as `dtype` on this device."""
+        kind = getattr(self._module, dtype)
+        return self._module.asarray(values, dtype=kind, device=self._device)
+
+    def on_host(self, array: Any) -> Any:
+        return np.asarray(array_api_compat.to_device(array, "cpu"))
+
+    def dtype_of(self, array: Any) -> str:
+        return str(array.dtype).rpartition(".")[2]
+
+    def largest(self, array: Any) -> float:
+        """NaN if there is one, and 0 for an empty array."""
+        if isinstance(array, float):
+            return array
+        return float(self.max(array)) if math.prod(array.shape) else 0.0
+
+    def where(self, condition: Any, a: Any, b: Any) -> Any:
+        return self._module.where(condition, *self._pair(a, b))
+
+    def maximum(self, a: Any, b: Any) -> Any:
+        return self._module.maximum(*self._pair(a, b))
+
+    def minimum(self, a: Any, b: Any) -> Any:
+        return self._module.minimum(*self._pair(a, b))
+
+    def special(self, name: str, x: Any) -> Any:
+        """A function such as erf, which each library keeps in a module of its own."""
+        library = self._module.__name__.rpartition(".")[2]
+        home = {"numpy": "scipy", "torch": "torch", "cupy": "cupyx.scipy"}[library]
+        return getattr(import_module(f"{home}.special"), name)(x)
+
+    def scatter(self, into: Any, indices: Any, values: Any, combine: str) -> Any:
+        """A copy of `into`, combined along its last axis by `add`, `maximum` or `minimum`."""
+        if self._is_torch:
+            reduction = {"add": "sum", "maximum": "amax", "minimum": "amin"}[combine]
+            return into.scatter_reduce(-1, indices, values, reduction)
+        result = into.copy()
+        *leading, _ = self._module.indices(indices.shape, sparse=True)
+        getattr(self._module, combine).at(result, (*leading, indices), values)
+        return result
+
+    def _pair(self, a: Any, b: Any) -> tuple[Any, Any]:
+        """Not every library takes a plain number in place of an array."""
+        dtype = next((self.dtype_of(x) for x in (a, b) if hasattr(x, "dtype")), "float64")
+        a, b = (x if hasattr(x, "dtype") else self.array(x, dtype) for x in (a, b))
+        return a, b
+
+
+class _NumPy(Namespace):
+    def __init__(self) -> None:
+        super().__init__(import_module("array_api_compat.numpy"), "cpu")
+
+    def array(self, values: Any, dtype: str = "float64") -> Any:
+        return np.asarray(values, dtype)
+
+    def _pair(self, a: Any, b: Any) -> tuple[Any, Any]:
+        return a, b
+
+
+def namespace(array: Any) -> Namespace:
+    if isinstance(array, np.ndarray | np.generic | float):
+        return numpy_namespace()
+    return _namespace(array_api_compat.array_namespace(array), array_api_compat.device(array))
+
+
+numpy_namespace = cache(_NumPy)
+_namespace = cache(Namespace)

@@ -1,0 +1,172 @@
+"""Each word of the vocabulary beside what NumPy, SciPy or a plain loop gives for it."""
+
+import numpy as np
+import scipy.signal
+import scipy.special
+from numpy.lib.stride_tricks import sliding_window_view
+
+from opgauge.reference import vocabulary as v
+from opgauge.reference.ir.graph import Graph
+from opgauge.reference.primitives.leaves import placeholder
+from opgauge.spec.signature import TensorType
+
+_random = np.random.default_rng(0)
+INPUTS = {
+    "x": _random.standard_normal((4, 6, 10)).astype("float32"),
+    "y": _random.standard_normal((6, 10)).astype("float32"),
+    "w": _random.standard_normal((4, 3, 3)).astype("float32"),
+    "i": _random.integers(0, 10, (4, 6, 3)).astype("int32"),
+    "k": _random.integers(-128, 128, (6, 10)).astype("int8"),
+}
+
+
+def inputs_of(function, inputs=INPUTS):
+    """The inputs that its parameters name."""
+    return {
+        name: inputs[name]
+        for name in function.__code__.co_varnames[: function.__code__.co_argcount]
+    }
+
+
+def traced(formula, inputs):
+    exprs = [placeholder(name, TensorType.of(array)) for name, array in inputs.items()]
+    return Graph.trace({"out": formula(*exprs)})
+
+
+def scattered(combine, x, i):
+    out = x.copy()
+    for a, b, c in np.ndindex(i.shape):
+        out[a, b, i[a, b, c]] = combine(out[a, b, i[a, b, c]], 2 * x[a, b, c])
+    return out
+
+
+def convolved(x, w):
+    """Two groups, stride 2, padding (1, 2) and dilation 2."""
+    padded, dilated = np.pad(x, [(0, 0), (0, 0), (1, 2)]), np.zeros((4, 3, 5), w.dtype)
+    dilated[..., ::2] = w
+    rows = [
+        [
+            scipy.signal.correlate(each[f // 2 * 3 :][:3], dilated[f], "valid", "direct")[0, ::2]
+            for f in range(4)
+        ]
+        for each in padded
+    ]
+    return np.array(rows)
+
+
+def pooled(x, fill):
+    padded = np.pad(x, [(0, 0), (1, 1), (1, 1)], constant_values=fill)
+    return sliding_window_view(padded, (3, 2), (1, 2))[:, ::2, ::3]
+
+
+def padding(mode):
+    return (
+        lambda x: v.pad(x, [(2, 0), (3, 23)], mode),
+        lambda x: np.pad(x, [(0, 0), (2, 0), (3, 23)], mode),
+    )
+
+
+def both(function):
+    """For what is spelt alike in both."""
+    return function, function
+
+
+def alike(name, prepare=lambda x: x):
+    real = getattr(np, name, None) or getattr(scipy.special, name)
+    return lambda x: getattr(v, name)(prepare(x)), lambda x: real(prepare(x))
+
+
+WORDS = {
+    "reversed first axis": both(lambda x: x[::-1, :]),
+    "general slicing": both(lambda x: x[1:, None, -2, 8:1:-3]),
+    "ellipsis": both(lambda x: x[..., 1::4][-1]),
+    "empty slice": both(lambda x: x[:, :0] * 2),
+    "list of indices": both(lambda x: x[:, [5, 0, -1]]),
+    "tensor of indices": both(lambda x, i: x[..., i]),
+    "reshape across axes": both(lambda x: (x + 1).reshape(8, 5, 6)),
+    "reshape of a transpose": both(lambda x: x.T.reshape(15, 1, 16)[::2]),
+    "flatten": both(lambda x: x.mT.reshape(-1)),
+    "permute": (lambda x: v.permute(x, (2, 0, 1)), lambda x: x.transpose(2, 0, 1)),
+    "moveaxis": (lambda x: v.moveaxis(x, 0, -1), lambda x: np.moveaxis(x, 0, -1)),
+    "concat": (
+        lambda x, y: v.concat([x, y[None] * 3, x[:0]])[::-1],
+        lambda x, y: np.concat([x, y[None] * 3])[::-1],
+    ),
+    "stack": (lambda x: v.stack(v.split(x, 2, 1), -1), lambda x: np.stack(np.split(x, 2, 1), -1)),
+    "repeat": (lambda x: v.repeat(x, 3, 1), lambda x: x.repeat(3, 1)),
+    "flip": (lambda x: v.flip(x, -1), lambda x: x[..., ::-1]),
+    **{f"pad, {mode}": padding(mode) for mode in ("constant", "edge", "reflect", "wrap")},
+    "take": (lambda y, i: v.take(y * 3, i, 1), lambda y, i: np.take(y * 3, i, 1)),
+    "take_along_axis": (
+        lambda x, i: v.take_along_axis(x, i),
+        lambda x, i: np.take_along_axis(x, i, -1),
+    ),
+    "scatter": (
+        lambda x, i: v.scatter(x, i, 2 * x[..., :3], -1),
+        lambda x, i: scattered(lambda old, new: new, x, i),
+    ),
+    **{
+        f"scatter, {how}": (
+            lambda x, i, *, how=how: v.scatter(x.T, i.T, 2 * x[..., :3].T, 0, how).T,
+            lambda x, i, *, how=how: scattered(getattr(np, how), x, i),
+        )
+        for how in ("add", "maximum", "minimum")
+    },
+    "comparisons": both(lambda x, y: (x * 3 < y) | (x >= 1) & ~(y > 0) ^ (x <= y)),
+    "equality": both(lambda x, k: (x[0] == x[0]) & (k != 3)),
+    "where": (lambda x, y: v.where(x > y, x * y, -1), lambda x, y: np.where(x > y, x * y, -1)),
+    "bits": both(lambda k: (k >> 4) & 15 | (k << 3) ^ ~k),
+    "integers wrap": both(lambda k: k * k + 100 - k[::-1] ** 2),
+    "integer division": both(lambda k: k // 7 + k % -5),
+    "integer product": both(lambda k: k.astype("int32") @ k.astype("int32").T),
+    "integers beside floats": both(lambda y, k: k / 3 + y * k),
+    "to an integer": both(lambda x: (x * 9).astype("int16")),
+    "to bool": both(lambda k: (k & 1).astype("bool")),
+    "to float16": both(lambda x: x.astype("float16").astype("float32")),
+    "to fp8": both(lambda x: x.astype("float8_e4m3fn").astype("float32")),
+    "whole powers": both(lambda x: x**3 + x**-2),
+    "real powers": both(lambda x, y: abs(x) ** y + 2.0**x + abs(x) ** 0.5),
+    "remainder": both(lambda x: x % 0.75),
+    "maximum": (lambda x, y: v.maximum(x * 3, y), lambda x, y: np.maximum(x * 3, y)),
+    "clip": (lambda x: v.clip(x * 3, -1, 0.5), lambda x: np.clip(x * 3, -1, 0.5)),
+    **{
+        name: alike(name) for name in ("sin", "cos", "tan", "atan", "sinh", "cosh", "exp2", "expm1")
+    },
+    **{name: alike(name, lambda x: x * 3) for name in ("floor", "ceil", "trunc", "rint", "sign")},
+    **{name: alike(name, lambda x: x / 5) for name in ("asin", "acos", "log1p", "erf")},
+    "log2": alike("log2", abs),
+    "min": (lambda x: v.min(x * 3, (0, 2)), lambda x: (x * 3).min((0, 2), keepdims=True)),
+    "sum of all": (lambda x: v.sum(x, keepdims=False), lambda x: x.sum()),
+    "count": (lambda k: v.sum(k > 0, 0), lambda k: (k > 0).sum(0, keepdims=True)),
+    "any": (
+        lambda x: v.any(x > 1, 1) ^ v.all(x < 2, 1),
+        lambda x: ((x > 1).any(1) ^ (x < 2).all(1))[:, None],
+    ),
+    "variance": (lambda x: v.variance(x, 1, False), lambda x: x.var(1)),
+    "softmax": (
+        lambda x: v.softmax(x, 1).reshape(5, -1),
+        lambda x: scipy.special.softmax(x, 1).reshape(5, -1),
+    ),
+    "logsumexp": (lambda x: v.logsumexp(x, 0, False), lambda x: scipy.special.logsumexp(x, 0)),
+    "product": both(lambda x, y: (x @ y.T) @ y),
+    "product with vectors": both(lambda x, y: y[:, 0] @ x @ y[0]),
+    "product of nothing": both(lambda y: y[:, :0] @ y[:0]),
+    "sort": (lambda x: v.sort(x * 3, 1, descending=True), lambda x: np.sort(x * 3, 1)[:, ::-1]),
+    "argsort": (lambda k: v.argsort(k // 64, 0), lambda k: np.argsort(k // 64, 0, stable=True)),
+    "argmax": (lambda x: v.argmax(x * 3, 1), lambda x: x.argmax(1, keepdims=True)),
+    "argmin": (lambda k: v.argmin(k // 64, -1, False), lambda k: (k // 64).argmin(-1)),
+    "top_k": (lambda x: v.top_k(x * 3, 4)[1], lambda x: np.argsort(-x)[..., :4]),
+    "lookup by a result": (
+        lambda x, y: y[v.argmax(x, 1, False)],
+        lambda x, y: y[x.argmax(1)],
+    ),
+    "conv": (lambda x, w: v.conv(x, w, 2, [(1, 2)], 2, groups=2), convolved),
+    "max_pool": (
+        lambda x: v.max_pool(x, (3, 2), (2, 3), 1),
+        lambda x: pooled(x, -np.inf).max((3, 4)),
+    ),
+    "avg_pool": (
+        lambda x: v.avg_pool(x, (3, 2), (2, 3), 1),
+        lambda x: np.nanmean(pooled(x, np.nan), (3, 4)),
+    ),
+}
