@@ -1,4 +1,3 @@
-import importlib
 import json
 import os
 import subprocess
@@ -72,8 +71,5 @@ def verify(cli, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def torch(missing):
-    try:
-        return importlib.import_module("torch")
-    except ImportError:
-        missing("PyTorch is not installed")
+def torch():
+    return pytest.importorskip("torch")

@@ -1,49 +1,22 @@
 """Steps that rank the elements along one axis. Of equal elements, the earlier comes first."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from opgauge.reference.ir.expr import Expr, apply, axis_of
-from opgauge.reference.ir.primitive import Need, Primitive, Step, Surroundings
-from opgauge.reference.ir.regions import Region, whole, with_whole
+from opgauge.reference.ir.expr import Expr, axis_of
+from opgauge.reference.ir.primitive import Step
+from opgauge.reference.ir.regions import whole
 from opgauge.reference.numerics.ball import Ball
 from opgauge.reference.numerics.bounded import Bounded
-from opgauge.reference.primitives.movement import named, permute, sliced
-from opgauge.spec.arrays import Namespace, numpy_namespace
+from opgauge.reference.primitives.movement import named, sliced
+from opgauge.reference.primitives.reductions import RowWise
+from opgauge.spec.arrays import Namespace, namespace
 from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.signature import TensorType
 
 __all__ = ["argmax", "argmin", "argsort", "sort", "top_k"]
-
-
-class RowWise(Primitive):
-    """Each result depends on one whole row, along the last axis."""
-
-    def infer(self, x: Expr) -> TensorType:
-        return TensorType(x.dtype, x.shape)
-
-    def whole_axes(self, step: Step) -> Sequence[int]:
-        return (-1,)
-
-    def needs(self, step: Step, region: Region, around: Surroundings) -> Need:
-        return Need([with_whole(region, step.operands[0].shape, (-1,))], step.params)
-
-    def exact(self, x: Array, **params: Any) -> Array:
-        return self.compute(numpy_namespace(), x, **params)
-
-    def undecided(self, xp: Namespace, x: Ball, **params: Any) -> Array:
-        return xp.any(x.doubts, axis=-1, keepdims=True)
-
-    def terms(self, step: Step) -> int:
-        return step.operands[0].shape[-1]
-
-    def along(self, x: Expr, axis: int) -> Expr:
-        order = list(range(x.ndim))
-        order[axis_of(x, axis)], order[-1] = order[-1], axis_of(x, axis)
-        return permute(apply(self, permute(x, order)), order)
 
 
 def _unranked(x: Ball) -> Array:
@@ -53,8 +26,15 @@ def _unranked(x: Ball) -> Array:
     return xp.any(unknown, axis=-1, keepdims=True)
 
 
+def _count_in(clusters: Array, marked: Array) -> Array:
+    """For each element, how many are marked among those with its cluster's number."""
+    xp = namespace(clusters)
+    counts = xp.scatter(xp.zeros_like(clusters), clusters, xp.array(marked, "int64"), "add")
+    return xp.take_along_axis(counts, clusters, axis=-1)
+
+
 def _either(value: Array, other: Array) -> Ball:
-    xp = Ball(value).xp
+    xp = namespace(value)
     ball = Ball.between(value, low := xp.minimum(value, other), high := xp.maximum(value, other))
     ball.gap = low, high
     return ball
@@ -89,24 +69,19 @@ class ArgSort(RowWise):
         if not x.exact:
             low, high = xp.sort(x.low, axis=-1), xp.sort(x.high, axis=-1)
             exact = xp.take_along_axis(x.low == x.high, order, axis=-1) & (low == high)
-            close = (high[..., :-1] >= low[..., 1:]) & ~(exact[..., :-1] & exact[..., 1:])
-            # Exact elements that are equal keep their order, but give way together.
-            tied = high[..., :-1] >= low[..., 1:]
-            none = xp.zeros_like(exact[..., :1])
+            touching = high[..., :-1] >= low[..., 1:]
+            close = touching & ~(exact[..., :-1] & exact[..., 1:])  # An exact tie is no close call.
+            edge = xp.zeros_like(exact[..., :1])
             with_next, with_last = (
-                xp.concat([close, none], axis=-1),
-                xp.concat([none, close], axis=-1),
+                xp.concat([close, edge], axis=-1),
+                xp.concat([edge, close], axis=-1),
             )
             other = xp.where(with_next, xp.roll(order, -1, axis=-1), order)
             other = xp.where(with_last, xp.roll(order, 1, axis=-1), other)
-            run = xp.cumulative_sum(xp.array(xp.concat([none, ~tied], axis=-1), "int64"), axis=-1)
-            sizes, unsure = (
-                xp.take_along_axis(
-                    xp.scatter(0 * run, run, xp.array(each, "int64"), "add"), run, axis=-1
-                )
-                for each in (~xp.zeros_like(exact), with_next)
-            )
-            ball = _either(order, other).forget((sizes > 2) & (unsure > 0))
+            starts = xp.array(xp.concat([edge, ~touching], axis=-1), "int64")
+            clusters = xp.cumulative_sum(starts, axis=-1)
+            crowded = _count_in(clusters, xp.ones_like(exact)) > 2
+            ball = _either(order, other).forget(crowded & (_count_in(clusters, with_next) > 0))
         return ball.forget(ball.full(_unranked(x)))
 
 
@@ -133,6 +108,9 @@ class ArgMax(RowWise):
             rival = xp.where(count > 0, self.compute(xp, xp.array(rivals, "int8")), ball.value)
             ball = _either(ball.value, rival).forget(count > 1)
         return ball.forget(_unranked(x))
+
+    def terms(self, step: Step) -> int:
+        return step.operands[0].shape[-1]
 
 
 _SORT, _ARGSORT, _ARGMAX = Sort(), ArgSort(), ArgMax()

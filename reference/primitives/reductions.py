@@ -1,4 +1,4 @@
-"""Steps that turn many elements into one. They keep their axes unless `keepdims` is false."""
+"""Steps that combine the elements along some axes, which stay unless `keepdims` is false."""
 
 import math
 from collections.abc import Sequence
@@ -21,8 +21,8 @@ from opgauge.reference.numerics.sums import (
 )
 from opgauge.reference.primitives.arithmetic import divide, square
 from opgauge.reference.primitives.elementwise import unified
-from opgauge.reference.primitives.movement import broadcast_to
-from opgauge.spec.arrays import Namespace
+from opgauge.reference.primitives.movement import broadcast_to, permute
+from opgauge.spec.arrays import Namespace, numpy_namespace
 from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.signature import TensorType
 
@@ -57,6 +57,30 @@ class Reduction(Primitive):
         kept = [extent for number, extent in enumerate(x.shape) if number - x.ndim not in axes]
         result = apply(self, x, *more, axes=axes)
         return result if keepdims else result.reshape(*kept)
+
+
+class RowWise(Primitive):
+    """Each result depends on one whole row, along the last axis."""
+
+    def infer(self, x: Expr) -> TensorType:
+        return TensorType(x.dtype, x.shape)
+
+    def whole_axes(self, step: Step) -> Sequence[int]:
+        return (-1,)
+
+    def needs(self, step: Step, region: Region, around: Surroundings) -> Need:
+        return Need([with_whole(region, step.operands[0].shape, (-1,))], step.params)
+
+    def exact(self, x: Array, **params: Any) -> Array:
+        return self.compute(numpy_namespace(), x, **params)
+
+    def undecided(self, xp: Namespace, x: Ball, **params: Any) -> Array:
+        return xp.any(x.doubts, axis=-1, keepdims=True)
+
+    def along(self, x: Expr, axis: int) -> Expr:
+        order = list(range(x.ndim))
+        order[axis_of(x, axis)], order[-1] = order[-1], axis_of(x, axis)
+        return permute(apply(self, permute(x, order)), order)
 
 
 class Sum(Reduction):
