@@ -14,7 +14,10 @@ from opgauge.reference.numerics.bounded import Bounded
 from opgauge.reference.numerics.exact import each, larger, mp, quotient
 from opgauge.reference.numerics.sums import (
     Axes,
+    as_rows,
     count,
+    drift_error,
+    growth,
     total,
     welford_mean_error,
     welford_variance_error,
@@ -26,7 +29,7 @@ from opgauge.spec.arrays import Namespace, numpy_namespace
 from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.signature import TensorType
 
-__all__ = ["AxisList", "max", "mean", "min", "sum", "variance"]
+__all__ = ["AxisList", "cumsum", "max", "mean", "min", "sum", "variance"]
 
 AxisList: TypeAlias = int | Sequence[int] | None
 """One axis, several, or None for all."""
@@ -231,3 +234,32 @@ def variance(x: Expr, axis: AxisList = None, keepdims: bool = True) -> Expr:
     """The mean squared deviation. Spelt out, it would count the error of the mean twice."""
     [x] = unified(x, floating=True)
     return _VARIANCE.over(x, axis, keepdims, mean(x, axis))
+
+
+class CumulativeSum(RowWise):
+    """Each result is bounded as a sum of its own terms, so a scan in any usual order passes."""
+
+    name = "cumsum"
+
+    def compute(self, xp: Namespace, x: Array) -> Array:
+        return xp.cumulative_sum(x, axis=-1, dtype=x.dtype)
+
+    def bound(self, rules: Bounded, x: Ball) -> Ball:
+        xp, profile, value = rules.xp, rules.profile, self.compute(rules.xp, x.value)
+        if x.discrete:
+            ends = (self.compute(xp, end) for end in (x.low, x.high))
+            return Ball(value) if x.exact else Ball.between(value, *ends)
+        terms, size = xp.array(np.arange(1, value.shape[-1] + 1)), self.compute(xp, x.reach)
+        any_order, error = growth(terms, profile)
+        if rules.thorough:
+            leans = drift_error(as_rows(x.reach, (-1,)), profile.working) > 0
+            error = xp.where(xp.reshape(leans, (*value.shape[:-1], 1)), any_order, error)
+        moved = error * size + terms * profile.underflow + self.compute(xp, x.full(x.radius))
+        return rules.result(value, xp.where(size > profile.working.max, math.inf, moved), 0)
+
+
+_CUMSUM = CumulativeSum()
+
+
+def cumsum(x: Expr, axis: int = -1) -> Expr:
+    return _CUMSUM.along(widened(x), axis)
