@@ -100,7 +100,7 @@ class Ball:
     @property
     def unknown(self) -> Array:
         """Where a floating-point value has neither limit, and so may even be NaN."""
-        return ~((self.low > -math.inf) | (self.high < math.inf))
+        return ~((self.low > -math.inf) | (self.high < math.inf)) | self.xp.isnan(self.value)
 
     @property
     def doubts(self) -> Array:
@@ -114,6 +114,13 @@ class Ball:
             xp.array(part) if isinstance(part, float) else part, self.value.shape
         )
 
+    def keep_above(self, floor: Radius) -> "Ball":
+        """A floor rules out NaN, so it is not set where there is no bound."""
+        self.floor = (
+            floor if self.bounded else self.xp.where(self.radius < math.inf, floor, -math.inf)
+        )
+        return self
+
     def doubt(self, mask: Array) -> "Ball":
         """Mark more elements as undecided."""
         if self.xp.any(mask):
@@ -126,10 +133,12 @@ class Ball:
         if not xp.any(mask):
             return self
         radius = xp.where(mask, math.inf, self.radius)
-        if self.discrete:  # Its limits cannot be infinite.
-            return Ball(self.value, radius, floor=self.low, ceiling=self.high).doubt(mask)
-        low, high = xp.where(mask, -math.inf, self.low), xp.where(mask, math.inf, self.high)
-        return Ball(self.value, radius, floor=low, ceiling=high, undecided=self.undecided)
+        if self.discrete:  # Its limits cannot be infinite, so the mark alone tells later steps.
+            low, high = self.low, self.high
+        else:
+            low, high = xp.where(mask, -math.inf, self.low), xp.where(mask, math.inf, self.high)
+        ball = Ball(self.value, radius, None, low, high, self.gap, self.undecided)
+        return ball.doubt(mask) if self.discrete else ball
 
     def _end(self, sign: int, radius: Radius, limit: Radius) -> Array:
         if self.exact:

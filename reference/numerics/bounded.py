@@ -48,7 +48,9 @@ class Bounded:
     def apply(self, step: Step, operands: list[Ball], params: Mapping[str, Any]) -> Ball:
         ball = step.primitive.bound(self, *operands, **params)
         if any(each.undecided is not None for each in operands):
-            ball.doubt(step.primitive.undecided(self.xp, *operands, **params))
+            mask = ball.full(step.primitive.undecided(self.xp, *operands, **params))
+            lost = any(each.discrete and not each.bounded for each in operands)
+            return ball.forget(mask) if lost else ball.doubt(mask)
         return ball
 
     def load(self, stored: Array) -> Ball:

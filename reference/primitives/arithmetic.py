@@ -99,7 +99,7 @@ class Square(Rounded):
         result.floor = 0.0
 
     def is_monotone(self, profile: Profile, x: Ball) -> Array:
-        return (x.low >= 0) | (x.high <= 0)
+        return not x.discrete and (x.low >= 0) | (x.high <= 0)
 
     def text(self, step: Step, x: Text) -> Text:
         return Text(f"{x.within(ATOM)}^2")

@@ -102,14 +102,15 @@ class Elementwise(Primitive):
         if all(x.exact for x in operands):
             return Ball(value)
         low, high = self.corners(xp, operands, **params)
-        if not xp.any(differ := low != high):
-            return Ball(value)
-        ball = Ball.between(value, low, high)
-        # The corners are all that an integer one step wide can be, whatever the function.
-        narrow = (xp.array(x.high) - xp.array(x.low) <= x.discrete for x in operands)
-        sound = reduce(operator.and_, narrow) | self.is_monotone(rules.profile, *operands)
-        unbounded = reduce(operator.or_, (x.full(x.radius) == math.inf for x in operands))
-        return ball.forget(~sound | (unbounded & differ))
+        differ = low != high
+        ball = Ball.between(value, low, high) if xp.any(differ) else Ball(value)
+        for x in (x for x in operands if not x.exact):
+            # The corners are all that an integer with two outcomes can be, whatever the function.
+            if x.discrete and not self.is_monotone(rules.profile, *operands):
+                ball = ball.forget(ball.full(xp.array(x.high) - xp.array(x.low) > 1))
+            elif not (x.discrete or x.bounded):
+                ball = ball.forget(ball.full((x.radius == math.inf) & (differ | x.unknown)))
+        return ball
 
 
 class Rounded(Elementwise):
@@ -188,8 +189,7 @@ class Rounded(Elementwise):
         if result.bounded:
             result.floor = 0.0 if ball.nonnegative else None
         else:
-            result.floor = xp.where(
-                usual, ball.low, xp.maximum(low, 0.0) if ball.nonnegative else low
-            )
+            low = xp.where(known, xp.maximum(low, 0.0), low) if ball.nonnegative else low
+            result.floor = xp.where(usual, ball.low, low)
             result.ceiling = xp.where(usual, ball.high, high)
         return result

@@ -102,8 +102,7 @@ class Sum(Reduction):
             ends = (self.compute(rules.xp, end, axes=axes) for end in (x.low, x.high))
             return Ball(value) if x.exact else Ball.between(value, *ends)
         ball = rules.result(value, self.radius(rules, x, axes)[0], 0)
-        ball.floor = 0.0 if x.nonnegative else None
-        return ball
+        return ball.keep_above(0.0) if x.nonnegative else ball
 
     def radius(self, rules: Bounded, x: Ball, axes: Axes) -> tuple[Array, Array]:
         """The radius of the sum of `x`, and the sum of its magnitudes."""
@@ -136,7 +135,7 @@ class Mean(Reduction):
             moved = xp.maximum(moved, welford_mean_error(x.value, value, axes, profile.working))
         ball = rules.result(value, moved, divide.accuracy(profile).ulps - profile.rounding)
         if x.nonnegative or (x.floor is not None and xp.all(x.full(x.floor) >= 0)):
-            ball.floor = 0.0
+            ball.keep_above(0.0)
         return ball
 
 
@@ -170,8 +169,7 @@ class Variance(Reduction):
         either_way = about_true_mean.radius + running + noise * (2 * std_dev + noise)
         # Deviations from a wrong mean have a larger mean square, never a smaller one.
         ball = rules.result(value, either_way + xp.square(mean.radius), 0)
-        ball.floor = xp.where(either_way < value, value - either_way, 0.0)
-        return ball
+        return ball.keep_above(xp.maximum(value - either_way, 0.0))
 
     def shown(self, step: Step) -> Sequence[int]:
         """The mean is an operand only for the sake of its error."""

@@ -174,6 +174,15 @@ def test_reductions_in_every_usual_order(profile, x):
         assert_within(add(np.square(x - add(x) / n)) / n, variance)
 
 
+@given(x=rows())
+def test_a_scan_in_order_or_by_doubling(x):
+    reference, doubled = expected(v.cumsum, PORTABLE, x), x.copy()
+    for shift in 2 ** np.arange(len(x).bit_length()):
+        doubled[shift:] = doubled[shift:] + doubled[:-shift]
+    assert_within(np.cumsum(x), reference)
+    assert_within(doubled, reference)
+
+
 def merged_welford(parts):
     count, mean, squares = f32(0), f32(0), f32(0)
     for part in filter(len, parts):

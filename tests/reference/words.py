@@ -151,6 +151,8 @@ WORDS = {
     "product": both(lambda x, y: (x @ y.T) @ y),
     "product with vectors": both(lambda x, y: y[:, 0] @ x @ y[0]),
     "product of nothing": both(lambda y: y[:, :0] @ y[:0]),
+    "cumsum": (lambda x: v.cumsum(x, 1), lambda x: x.cumsum(1)),
+    "cumsum of integers": (lambda k: v.cumsum(k), lambda k: k.cumsum(-1)),
     "sort": (lambda x: v.sort(x * 3, 1, descending=True), lambda x: np.sort(x * 3, 1)[:, ::-1]),
     "argsort": (lambda k: v.argsort(k // 64, 0), lambda k: np.argsort(k // 64, 0, stable=True)),
     "argmax": (lambda x: v.argmax(x * 3, 1), lambda x: x.argmax(1, keepdims=True)),

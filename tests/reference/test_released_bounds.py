@@ -1,0 +1,41 @@
+"""Values and bounds against those that the first release gave, on a few cases of each op."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors import safe_open
+
+from opgauge import expect
+
+RECORD = safe_open(Path(__file__).parents[1] / "released/bounds.safetensors", "numpy")
+RULES = [
+    {"profile": "portable"},
+    {"profile": "strict"},
+    {"profile": "worst-case"},
+    {"accumulate": "float16"},
+]
+
+
+def recorded(prefix):
+    names = (name for name in RECORD.keys() if name.startswith(prefix))  # noqa: SIM118
+    return {name.removeprefix(prefix): RECORD.get_tensor(name) for name in names}
+
+
+def eight_of(array):
+    spread = np.linspace(0, array.size - 1, 8).astype(int)
+    return np.resize(array, 8) if array.size < 8 else array.ravel()[spread]
+
+
+@pytest.mark.parametrize("case", sorted(RECORD.metadata()))
+def test_values_and_bounds_are_unchanged(case):
+    inputs, attrs = recorded(f"{case}/input/"), json.loads(RECORD.metadata()[case])
+    found = [expect(case.partition("/")[0], inputs, attrs, **rules) for rules in RULES]
+    outputs = recorded(f"{case}/output/")
+    assert outputs.keys() == found[0].keys()
+    for name, (value, *bounds) in outputs.items():
+        np.testing.assert_allclose(eight_of(found[0][name].value), value, 1e-10, 1e-300)
+        for ours, theirs in zip(found, bounds, strict=True):
+            had_one = np.isfinite(theirs)  # More elements have a bound now.
+            np.testing.assert_allclose(eight_of(ours[name].bound)[had_one], theirs[had_one], 1e-6)
