@@ -9,10 +9,12 @@ from typing import TypeAlias
 
 import numpy as np
 
+from opgauge.backends.python.arrays import copy_to_host, type_of
 from opgauge.backends.timing import Timing, by_wall_clock
 from opgauge.spec.errors import Unavailable, unknown
 from opgauge.spec.formats import Array
 from opgauge.spec.signature import Call, TensorType
+from opgauge.spec.views import View
 
 ENTRY_POINT_GROUP = "opgauge.backends"
 _EXTRAS = ("browser", "onnxruntime", "onnxruntime-webgpu")
@@ -32,7 +34,7 @@ def check_output(name: str, array: Array | None, expected: TensorType) -> Array:
     """Raise `Fault` unless a kernel gave this output, with the right dtype and shape."""
     if array is None:
         raise Fault(f"missing output: the kernel gave no {name}")
-    if (given := TensorType.of(array)) != expected:
+    if (given := type_of(array)) != expected:
         wrong = "dtype" if given.shape == expected.shape else "shape"
         raise Fault(f"wrong {wrong}: {name} is {given}, and should be {expected}")
     return array
@@ -59,6 +61,10 @@ class Buffers:
     outputs: Tensors
     poison: int
     """The 16 bits that fill the outputs now, and that should fill any scratch memory."""
+    other_guards: bool = False
+    """Whether inputs are to be surrounded by the second of their two guard values."""
+    rooms: Tensors = field(default_factory=dict)
+    """Each tensor's own bytes, with `GUARD_BYTES` on either side for the backend to use."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,8 @@ class Report:
     """Buffers in which a write past the end would have gone unseen."""
     tunables: frozenset[str] = frozenset()
     """The tunables that it honours."""
+    overwritten: tuple[str, ...] = ()
+    """Inputs that it returned an output in, and so was free to change."""
 
 
 def store_outputs(call: Call, given: Tensors, buffers: Buffers) -> Report:
@@ -78,7 +86,7 @@ def store_outputs(call: Call, given: Tensors, buffers: Buffers) -> Report:
     omitted = tuple(name for name in call.outputs if name in call.op.optional and name not in given)
     for name, expected in call.outputs.items():
         if name not in omitted:
-            buffers.outputs[name][...] = check_output(name, given.get(name), expected)
+            copy_to_host(check_output(name, given.get(name), expected), buffers.outputs[name])
     return Report(omitted)
 
 
@@ -127,6 +135,10 @@ class Backend(ABC):
         if spec.kernel and not self.takes_launch_files:
             raise Unavailable("--kernel needs a WGSL backend: wgpu or browser")
         self.spec = spec
+
+    def views_for(self, call: Call) -> dict[str, View]:
+        """Those of the call's views that its kernel is given. `prepare` then sees no others."""
+        return {}
 
     @abstractmethod
     def prepare(self, call: Call) -> Kernel:

@@ -1,11 +1,13 @@
 """Bit patterns that betray a kernel which touches memory it should not.
 
-Each is 16 bits and is repeated, so that it means the same in every floating-point format.
+Each is 16 bits. It is repeated to fill a wider element, and a narrower one takes its high byte,
+so that it means the same in every floating-point format.
 """
 
 import numpy as np
 
-from opgauge.spec.formats import Array
+from opgauge.spec.formats import FORMATS, Array
+from opgauge.spec.signature import Call
 
 NAN_POISON = 0x7FC5
 FINITE_POISON = 0x42F7
@@ -19,18 +21,47 @@ OUTPUT_GUARD = 0xC6A9
 GUARD_BYTES = 1 << 14
 
 
-def halfwords(array: Array) -> Array:
-    """A flat view of a contiguous array's bits."""
-    return array.reshape(-1).view(np.uint16)
+def bits(array: Array) -> Array:
+    """A view as signed integers, which every array library can hold, copy and compare."""
+    return array.view(f"i{array.itemsize}")
 
 
-def overrun_message(name: str, offsets: Array) -> str:
-    """`offsets` are those of the changed halfwords, in bytes from the end of the tensor."""
-    return f"write past the end of {name}: bytes {offsets[0]:,} to {offsets[-1] + 1:,} after it"
+def raw_bytes(array: Array) -> Array:
+    """A flat view of a contiguous array."""
+    return array.reshape(-1).view(np.uint8)
 
 
-def holds(array: Array, pattern: int) -> Array:
-    """For each element, whether its bits are the pattern's."""
-    unsigned = np.dtype(f"u{array.itemsize}")
-    repeated = np.full(array.itemsize // 2, pattern, np.uint16).view(unsigned)
-    return np.asarray(array.view(unsigned) == repeated[0])
+def repeated(pattern: int, dtype: str) -> Array:
+    """The `bits` of one element that holds the pattern."""
+    if (size := np.dtype(dtype).itemsize) == 1:
+        return np.uint8(pattern >> 8).view(np.int8)
+    return np.full(size // 2, pattern, np.uint16).view(f"i{size}")[0]
+
+
+def poison_for(dtype: str, poison: int) -> Array:
+    """What an output starts as. An integer can equal one poison by chance, but not both."""
+    # Both patterns would read as true, and a bool that is neither 0 nor 1 is undefined.
+    return np.int8(poison == NAN_POISON) if dtype == "bool" else repeated(poison, dtype)
+
+
+def guard_for(call: Call, name: str, array: Array, other: bool) -> Array:
+    """What surrounds an input, and fills the gaps of a view.
+
+    No value shows in every kernel: `max` drops a NaN, and adding to one in place leaves it as it
+    was. So there is an `other` value, for a second run.
+    """
+    dtype, tensor = array.dtype.name, next(each for each in call.op.inputs if each.name == name)
+    if dtype in FORMATS:
+        return repeated(FINITE_POISON if other else INPUT_GUARD, dtype)
+    if dtype == "bool":
+        return np.int8(not other)
+    if (tensor.role == "index" or tensor.within) and array.size:
+        # A wild index would make the kernel raise, which on a view counts as refusing it.
+        return bits(array.min() if other else array.max())
+    return ~repeated(INPUT_GUARD, dtype) if other else repeated(INPUT_GUARD, dtype)
+
+
+def overrun_message(name: str, offsets: Array, itemsize: int) -> str:
+    """`offsets` are those of the changed elements, in bytes from the end of the tensor."""
+    last = offsets[-1] + itemsize - 1
+    return f"write past the end of {name}: bytes {offsets[0]:,} to {last:,} after it"

@@ -6,8 +6,8 @@ from collections import defaultdict
 from pathlib import Path
 from urllib.parse import quote
 
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
+import numpy as np
+from safetensors import SafetensorError, deserialize
 
 from opgauge.backends.interface import (
     Backend,
@@ -19,6 +19,7 @@ from opgauge.backends.interface import (
     store_outputs,
 )
 from opgauge.spec.errors import InvalidInput, Unavailable, Unsupported, located
+from opgauge.spec.formats import Array
 from opgauge.spec.signature import Call
 
 _SUFFIX = ".safetensors"
@@ -26,6 +27,15 @@ _LONGEST_FILE_NAME = 255
 _KEPT_LETTERS = 64
 """Of a shortened name, which leaves room in the 260 characters of a Windows path."""
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)\.", re.I)
+_DTYPES = {
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    "BF16": "bfloat16",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
+    "BOOL": "bool",
+}
 
 
 class CaseFiles:
@@ -96,9 +106,19 @@ class StoredOutputs(Backend):
         def read(buffers: Buffers) -> Report:
             with located(str(path)):
                 try:
-                    given = call.op.name_outputs(load_file(path))
-                except SafetensorError as error:
+                    given = call.op.name_outputs(_load(path))
+                except (SafetensorError, OSError) as error:
                     raise InvalidInput(str(error)) from None
             return store_outputs(call, given, buffers)
 
         return read
+
+
+def _load(path: Path) -> dict[str, Array]:
+    """safetensors can save NumPy's 8-bit floats, but its own loader cannot read them."""
+    arrays = {}
+    for name, tensor in deserialize(path.read_bytes()):  # type: ignore[no-untyped-call]
+        if (dtype := _DTYPES.get(tensor["dtype"])) is None:
+            raise InvalidInput(f"{name} is {tensor['dtype']}, which is not supported")
+        arrays[name] = np.frombuffer(tensor["data"], dtype).reshape(tensor["shape"])
+    return arrays

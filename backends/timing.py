@@ -40,3 +40,17 @@ def by_wall_clock(
         return time.perf_counter() - start
 
     return sample(batch, "wall clock")
+
+
+def one_at_a_time(
+    reset: Callable[[], object], work: Callable[[], object], wait: Callable[[object], None]
+) -> Timing:
+    """For work that spoils its own inputs. `reset` comes before each run, and is not timed."""
+
+    def once() -> float:
+        wait(reset())
+        start = time.perf_counter()
+        wait(work())
+        return time.perf_counter() - start
+
+    return sample(lambda runs: sum(once() for _ in range(runs)), "wall clock, one run at a time")

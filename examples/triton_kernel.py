@@ -12,7 +12,7 @@ import triton.language as tl
 def one_row(x, scale, gate, y, width, epsilon, silu: tl.constexpr, block: tl.constexpr):
     columns = tl.arange(0, block)
     inside = columns < width
-    at = tl.program_id(0) * width + columns
+    at = tl.program_id(0).to(tl.int64) * width + columns
     row = tl.load(x + at, inside, 0).to(tl.float32)
     z = tl.load(gate + at, inside, 0).to(tl.float32)
     weight = tl.load(scale + columns, inside, 0).to(tl.float32)
@@ -33,5 +33,6 @@ def gated_rms_norm(
     width = scale.numel()
     if width > 16384:
         raise NotImplementedError("a row must fit in one block")
+    x, scale, gate = x.contiguous(), scale.contiguous(), gate.contiguous()  # They may be views.
     silu, block = activation != "sigmoid", triton.next_power_of_2(width)
     one_row[(x.numel() // width,)](x, scale, gate, out, width, epsilon, silu, block)

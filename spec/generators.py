@@ -1,20 +1,29 @@
 """The ways in which a fixture describes a tensor's contents.
 
 Each computes in float64, one stretch of flat indices at a time, and is rounded once on the
-way into the tensor.
+way into the tensor. Listed integers never pass through float64.
 """
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Protocol, TypeAlias
 
 import numpy as np
-from pydantic import BeforeValidator, Discriminator, Field, FiniteFloat, Tag
+from pydantic import (
+    Discriminator,
+    Field,
+    FiniteFloat,
+    Tag,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 
 from opgauge.spec.formats import Array
 from opgauge.spec.model import Model
 
 STRETCH = 1 << 16
 """Part of the format: random values are drawn afresh for each stretch of this many."""
+EXACT_INTEGERS = 2**53
+"""From here on, float64 cannot tell an integer from the next."""
 
 
 class Source(Protocol):
@@ -22,18 +31,23 @@ class Source(Protocol):
         """Elements `start` to `stop` of a tensor of `count`."""
 
 
-def _spelt_number(value: Any) -> Any:
+def _number(value: Any, as_float: ValidatorFunctionWrapHandler) -> Any:
     """JSON has no NaN, infinity or 64-bit integer, so files spell them as strings."""
+    is_integer = isinstance(value, int)
     if isinstance(value, str):
-        if value in ("NaN", "Infinity", "-Infinity") or value.removeprefix("-").isdecimal():
-            return float(value)
-        raise ValueError(f'expected a number, "NaN", "Infinity" or "-Infinity", got {value!r:.60}')
-    return float(value) if isinstance(value, bool) else value
+        is_integer = value.removeprefix("-").isdecimal()
+        if not is_integer and value not in ("NaN", "Infinity", "-Infinity"):
+            raise ValueError(
+                f'expected a number, "NaN", "Infinity" or "-Infinity", got {value!r:.60}'
+            )
+    number = as_float(float(value) if isinstance(value, str | bool) else value)
+    return int(value) if is_integer and EXACT_INTEGERS <= abs(number) <= 2**64 else number
 
 
 Number: TypeAlias = Annotated[
-    float, BeforeValidator(_spelt_number, json_schema_input_type=float | str | bool)
+    float, WrapValidator(_number, json_schema_input_type=float | str | bool)
 ]
+"""A 64-bit integer that a float could not be trusted to hold stays an int."""
 
 
 class Reference(Model):
@@ -68,7 +82,7 @@ class Constant(Model):
     value: Number
 
     def stretch(self, start: int, stop: int, count: int) -> Array:
-        return np.full(stop - start, self.value)
+        return np.full(stop - start, float(self.value))
 
 
 class NegativeInfinity(Model):

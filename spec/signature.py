@@ -14,6 +14,7 @@ from opgauge.spec.dtypes import DTYPES, INDEX_TYPES, USUAL_FLOATS
 from opgauge.spec.errors import InvalidInput, Unsupported, located, near_miss, unknown
 from opgauge.spec.formats import FORMATS, Array, Shape
 from opgauge.spec.shapes import Dims, Elements, InputRule, OutputRule, Scope, solve
+from opgauge.spec.views import View
 
 MAX_RANK = 8
 _LARGEST_INDEX = 1 << 56
@@ -98,6 +99,8 @@ class Call:
     tunables: dict[str, Any] = field(default_factory=dict)
     label: str = ""
     """The name of the case that it comes from."""
+    views: dict[str, View] = field(default_factory=dict)
+    """How some inputs lie in memory, for a backend that takes views."""
 
     @property
     def dtype(self) -> str:

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from opgauge.spec.formats import FORMATS, Array
+from opgauge.spec.generators import EXACT_INTEGERS
 
 _WIDTH = 118
 
 
 def spelt_values(array: Array) -> list[float | str]:
     """Each element with the fewest digits that read back as the same number of its dtype."""
+    if array.dtype.kind in "biu":  # Most readers of JSON would round a larger integer.
+        return [n if abs(n) < EXACT_INTEGERS else str(n) for n in array.ravel().tolist()]
     spelt: list[float | str] = []
     for element in array.ravel():
         number = float(element)

@@ -1,12 +1,17 @@
 """Small fixtures and calls for tests."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 
+from opgauge.backends.interface import BackendSpec
 from opgauge.cases.case import resolve
 from opgauge.cases.loading import parse
 from opgauge.reference.ops.registry import find
+from opgauge.run.in_process import InProcess
+from opgauge.run.runner import Settings, run_case
+from opgauge.spec.views import view_of
 
 # An unpublished generator, and stash_type 10.
 UNSUPPORTED_PUBLIC_CASES = [
@@ -45,6 +50,17 @@ def write_fixture(folder, op, *cases, name="test.json", **more):
 def make_case(op, inputs, **more):
     [spec] = parse({"cases": [{"name": "case", "inputs": inputs, **more}]}).cases
     return resolve(spec, find(op), {})
+
+
+def viewed(case, **layouts):
+    views = {name: view_of(each, case.call.inputs[name].shape) for name, each in layouts.items()}
+    return replace(case, call=replace(case.call, views=views))
+
+
+def run_function(case, function, arrays="numpy"):
+    return run_case(
+        case, InProcess(BackendSpec("test:kernel", arrays=arrays), function), Settings()
+    )
 
 
 def normal(*shape, dtype="float32", seed=0):

@@ -73,3 +73,11 @@ def verify(cli, tmp_path):
 @pytest.fixture(scope="session")
 def torch():
     return pytest.importorskip("torch")
+
+
+@pytest.fixture(params=["numpy", "torch"])
+def arrays(request):
+    """Each kind of array that a Python kernel can be given on any host."""
+    if request.param == "torch":
+        request.getfixturevalue("torch")
+    return request.param

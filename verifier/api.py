@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from opgauge.backends.interface import Fault, check_output
-from opgauge.backends.python.arrays import to_numpy
+from opgauge.backends.python.arrays import shares_memory, to_numpy
 from opgauge.judge.diagnosis import diagnosed
 from opgauge.judge.judge import Judge, Rules
 from opgauge.judge.verdict import verdict
@@ -73,7 +73,8 @@ def check(
 ) -> Verdict:
     """Judge a kernel's outputs. Optional ones may be left out."""
     signature = find(op)
-    given = signature.name_outputs(_named(outputs, signature.outputs, "outputs"))
+    returned = signature.name_outputs(_named(outputs, signature.outputs, "outputs"))
+    given = {name: to_numpy(array) for name, array in returned.items()}
     dtypes = {name: array.dtype.name for name, array in given.items()}
     judge = _judge(signature, inputs, attrs, dtypes, profile, accumulate)
     try:
@@ -82,6 +83,14 @@ def check(
     except Fault as fault:
         return Verdict(signature.id, "fail", str(fault))
     judged = diagnosed(judge, given)
+    passed = signature.name_inputs(_named(inputs, signature.inputs, "inputs"))
+    for output in (each for each in judged if each.failed):
+        output.diagnosis[:0] = [
+            f"{output.name} shares memory with {name}, which the kernel probably overwrote: "
+            f"copy {name} before it runs, and pass the copy"
+            for name, array in passed.items()
+            if shares_memory(array, returned[output.name])
+        ]
     unchecked = [tensor.name for tensor in signature.outputs if tensor.name not in given]
     return Verdict(signature.id, *verdict(judged), judged, unchecked)
 
@@ -109,7 +118,7 @@ def _judge(
     profile: str,
     accumulate: str,
 ) -> Judge:
-    arrays = _named(inputs, op.inputs, "inputs")
+    arrays = {name: to_numpy(each) for name, each in _named(inputs, op.inputs, "inputs").items()}
     try:
         types = {name: TensorType.of(array) for name, array in arrays.items()}
         call = op.bind(types, attrs or {}, outputs)
@@ -125,4 +134,4 @@ def _named(given: Arrays, tensors: Sequence[Tensor[Any]], kind: str) -> dict[str
         if len(ordered) > len(names):
             raise InvalidInput(f"got {len(ordered)} {kind}, but there are only {', '.join(names)}")
         given = dict(zip(names, ordered, strict=False))
-    return {name: to_numpy(array) for name, array in given.items() if array is not None}
+    return {name: array for name, array in given.items() if array is not None}

@@ -15,6 +15,9 @@ from opgauge.spec.model import field_path, first_problem
 Status: TypeAlias = Literal["pass", "fail", "error", "skip", "inapplicable"]
 Test: TypeAlias = Literal["derived", "declared", "bias"]
 
+ONLY_ON_VIEWS = "the same inputs pass when contiguous"
+"""How the reason ends when a kernel is wrong only on views."""
+
 
 class Record(BaseModel):
     model_config = ConfigDict(ser_json_inf_nan="strings", defer_build=True)
@@ -27,8 +30,8 @@ class Element(Record):
     """A mismatch."""
 
     index: list[int]
-    got: float
-    wanted: float
+    got: bool | int | float
+    wanted: bool | int | float
     allowed: float
     excess: float
     """The error over what is allowed."""
@@ -72,6 +75,8 @@ class Result(Record):
     dtype: str | None = None
     shapes: dict[str, list[int]] = {}
     """Of the inputs."""
+    layouts: dict[str, str] = {}
+    """Of the inputs that the kernel was given as views."""
     attrs: dict[str, Any] = {}
     outputs: list[OutputResult] = []
     unchecked: list[str] = []

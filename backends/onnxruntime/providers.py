@@ -81,8 +81,10 @@ def _refusal(call: Call) -> str | None:
     name, first = call.op.name, next(iter(call.inputs.values()))
     if not call.op.id.startswith(("ai.onnx.", "com.microsoft.")):
         return f"ONNX Runtime has no {name}"
-    if call.dtype == "bfloat16":
+    if any(tensor.dtype == "bfloat16" for tensor in call.tensors.values()):
         return "ONNX Runtime's Python interface takes no bfloat16 arrays"
+    if call.is_mixed:
+        return f"ONNX Runtime's {name} does not mix these floating-point types"
     if name.startswith("Skip") and len(first.shape) not in (2, 3):
         return f"ONNX Runtime's {name} needs rank 2 or 3"
     if name == "FastGelu" and (

@@ -4,6 +4,7 @@ import importlib.util
 import inspect
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -21,19 +22,14 @@ from opgauge.backends.interface import (
     Report,
     store_outputs,
 )
-from opgauge.backends.poison import (
-    GUARD_BYTES,
-    INPUT_GUARD,
-    OUTPUT_GUARD,
-    halfwords,
-    overrun_message,
-)
-from opgauge.backends.python.arrays import ArrayKind, to_numpy
+from opgauge.backends.poison import OUTPUT_GUARD, guard_for, repeated
+from opgauge.backends.python.arrays import ArrayKind
 from opgauge.backends.python.callables import with_signature
-from opgauge.backends.timing import Timing, by_wall_clock
+from opgauge.backends.python.placed import Placed
+from opgauge.backends.timing import Timing, by_wall_clock, one_at_a_time
 from opgauge.spec.errors import Unavailable, Unsupported, unknown
-from opgauge.spec.formats import Array
 from opgauge.spec.signature import Call
+from opgauge.spec.views import View
 
 
 class FunctionBackend(Backend):
@@ -45,18 +41,31 @@ class FunctionBackend(Backend):
         self._takes_out = "out" in inspect.signature(self._function).parameters
         self.device = Device(self._kind.describe())
 
+    def views_for(self, call: Call) -> dict[str, View]:
+        return call.views if self._kind.has_pointers else {}
+
     def prepare(self, call: Call) -> Kernel:
+        indices = [tensor.name for tensor in call.op.inputs if tensor.role == "index"]
+        for name, tensor in call.tensors.items():
+            if not (
+                self._kind.has_pointers or name in indices or self._kind.can_hold(tensor.dtype)
+            ):
+                raise Unsupported(f"{name} is {tensor.dtype}, which needs JAX_ENABLE_X64=1")
         return partial(self._run, call)
 
     def time(self, call: Call, buffers: Buffers) -> Timing:
-        """The arrays are moved to the device first, and are not part of the time."""
-        inputs = {name: self._kind.convert(each) for name, each in buffers.inputs.items()}
-        function = self._function
-        if self._takes_out:
-            function = partial(
-                function, out=self._kind.convert(buffers.outputs[call.op.outputs[0].name])
-            )
-        return by_wall_clock(call.partial(function, inputs), self._kind.wait)
+        """The arrays are copied to the device first, and are not part of the time."""
+        buffers = replace(buffers, rooms={})
+        work, placed = self._bind(call, buffers)
+        if not (overwritten := self._overwritten(call, self._named(call, work()), placed)):
+            return by_wall_clock(work, self._kind.wait)
+        originals = {name: self._kind.convert(buffers.inputs[name]) for name in overwritten}
+
+        def reset() -> None:
+            for name, original in originals.items():
+                placed[name].tensor[...] = original
+
+        return one_at_a_time(reset, work, self._kind.wait)
 
     def time_copy(self, nbytes: int) -> tuple[int, Timing]:
         source = self._kind.convert(np.ones(max(1, nbytes // 8), np.float32))
@@ -64,49 +73,59 @@ class FunctionBackend(Backend):
         return 2 * source.nbytes, by_wall_clock(copy, self._kind.wait)
 
     def _run(self, call: Call, buffers: Buffers) -> Report:
-        inputs: dict[str, Any] = dict(buffers.inputs)
-        moved: dict[str, _Guarded] = {}
-        if self._kind.library != "numpy":
-            moved = {
-                name: _Guarded(name, each, INPUT_GUARD, self._kind) for name, each in inputs.items()
-            }
-            inputs = {name: guarded.tensor for name, guarded in moved.items()}
-        first, function, out = call.op.outputs[0].name, self._function, None
-        if self._takes_out:
-            out = _Guarded(first, buffers.outputs[first], OUTPUT_GUARD, self._kind)
-            function = partial(function, out=out.tensor)
+        work, placed = self._bind(call, buffers)
         try:
-            returned = call.partial(function, inputs)()
+            returned = work()
         except NotImplementedError as reason:
             raise Unsupported(str(reason) or "the kernel declined the case") from None
+        except Exception as error:
+            if not call.views:
+                raise
+            self._kind.wait(None)  # An illegal access raises again here, and is no refusal.
+            raise Unsupported(f"{type(error).__name__}: {error}") from None
 
-        for name, guarded in moved.items():
-            buffers.inputs[name][...] = guarded.fetch()
+        given = self._named(call, returned)
+        overwritten = self._overwritten(call, given, placed)
+        if any(0 in call.views[name].strides for name in overwritten if name in call.views):
+            raise Unsupported("a broadcast view has no room for a result")
+        for each in placed.values():
+            each.read_back()
+        if self._takes_out:
+            first = call.op.outputs[0].name
+            given[first] = buffers.outputs[first]
+        return replace(store_outputs(call, given, buffers), overwritten=overwritten)
+
+    def _bind(self, call: Call, buffers: Buffers) -> tuple[Callable[[], Any], dict[str, Placed]]:
+        """The function with its arguments, and the tensors among them that it could write."""
+        kind, first, arrays = self._kind, call.op.outputs[0].name, dict(buffers.inputs)
+        guards = {n: guard_for(call, n, each, buffers.other_guards) for n, each in arrays.items()}
+        if self._takes_out:
+            arrays[first] = buffers.outputs[first]
+            guards[first] = repeated(OUTPUT_GUARD, call.outputs[first].dtype)
+        placed = {
+            name: Placed(name, a, guards[name], kind, call.views.get(name), buffers.rooms.get(name))
+            for name, a in arrays.items()
+            if kind.has_pointers
+        }
+        tensors = {n: placed[n].tensor if placed else kind.convert(a) for n, a in arrays.items()}
+        function = (
+            partial(self._function, out=tensors[first]) if self._takes_out else self._function
+        )
+        return call.partial(function, tensors), placed
+
+    def _named(self, call: Call, returned: Any) -> dict[str, Any]:
+        """The outputs that were returned. With `out`, the first is not taken from there."""
         results = list(returned) if isinstance(returned, tuple | list) else [returned]
         if len(results) > len(call.op.outputs):
             raise Fault(f"too many outputs: got {len(results)} for {len(call.op.outputs)}")
-        named = zip((tensor.name for tensor in call.op.outputs), results, strict=False)
-        given = {name: to_numpy(result) for name, result in named if result is not None}
-        return store_outputs(call, given | ({first: out.fetch()} if out else {}), buffers)
+        named = list(zip((tensor.name for tensor in call.op.outputs), results, strict=False))
+        return {name: result for name, result in named[self._takes_out :] if result is not None}
 
-
-class _Guarded:
-    """A copy of a tensor on the kernel's device, between two guards."""
-
-    def __init__(self, name: str, array: Array, pattern: int, kind: ArrayKind) -> None:
-        self._name, self._shape, self._pattern = name, array.shape, pattern
-        guard = np.full(GUARD_BYTES // 2, pattern, np.uint16).view(array.dtype)
-        self._own = slice(guard.size, guard.size + array.size)
-        self._whole = kind.convert(np.concatenate([guard, array.reshape(-1), guard]))
-        self.tensor = self._whole[self._own].reshape(array.shape)
-
-    def fetch(self) -> Array:
-        whole = to_numpy(self._whole)
-        if np.any(halfwords(whole[: self._own.start]) != self._pattern):
-            raise Fault(f"write before the start of {self._name}")
-        if (changed := np.flatnonzero(halfwords(whole[self._own.stop :]) != self._pattern)).size:
-            raise Fault(overrun_message(self._name, 2 * changed))
-        return whole[self._own].reshape(self._shape)
+    def _overwritten(
+        self, call: Call, given: dict[str, Any], placed: dict[str, Placed]
+    ) -> tuple[str, ...]:
+        inputs = (name for name in call.inputs if name in placed)
+        return tuple(name for name in inputs if any(map(placed[name].holds, given.values())))
 
 
 def _load(name: str) -> Callable[..., Any]:

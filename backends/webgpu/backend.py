@@ -1,9 +1,13 @@
 """What every WebGPU backend does with a plan, whichever implementation executes it."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 
+import numpy as np
+
 from opgauge.backends.interface import Backend, BackendSpec, Buffers, Fault, Kernel, Report
-from opgauge.backends.poison import halfwords, overrun_message
+from opgauge.backends.poison import overrun_message, raw_bytes
+from opgauge.backends.strided import gather
 from opgauge.backends.timing import Timing
 from opgauge.backends.webgpu import probes
 from opgauge.backends.webgpu.executor import Executor
@@ -14,6 +18,7 @@ from opgauge.backends.wgsl.launch.planner import Launch, check_outputs_are_bound
 from opgauge.backends.wgsl.plan import Plan
 from opgauge.spec.formats import Array
 from opgauge.spec.signature import Call
+from opgauge.spec.views import View
 
 
 class WebGpuBackend(Backend, Executor):
@@ -23,7 +28,11 @@ class WebGpuBackend(Backend, Executor):
         super().__init__(spec)
         self._launch = Launch(spec.kernel, LaunchFile.read(spec.kernel)) if spec.kernel else None
 
+    def views_for(self, call: Call) -> dict[str, View]:
+        return self._launch.views_for(call) if self._launch else {}
+
     def prepare(self, call: Call) -> Kernel:
+        call = replace(call, views=self.views_for(call))
         plan, memory = self._plan(call)
         for step in plan.passes:
             self.compile(step)
@@ -35,7 +44,7 @@ class WebGpuBackend(Backend, Executor):
 
     def time(self, call: Call, buffers: Buffers) -> Timing:
         plan, memory = self._plan(call)
-        filled = {region: contents(region.name, plan, buffers) for region in memory}
+        filled = {region: contents(region.name, call, plan, buffers) for region in memory}
         return probes.time_passes(self, plan.passes, filled)
 
     def time_copy(self, nbytes: int) -> tuple[int, Timing]:
@@ -64,13 +73,19 @@ class WebGpuBackend(Backend, Executor):
         return plan, regions(call, plan, self.device)
 
     def _run(self, call: Call, plan: Plan, memory: list[Region], buffers: Buffers) -> Report:
+        filled = {region: contents(region.name, call, plan, buffers) for region in memory}
         try:
             for region in memory:
-                probes.upload(self, region, contents(region.name, plan, buffers))
+                probes.upload(self, region, filled[region])
             self.dispatch(plan.passes)
             written = [region for region in memory if region.writable]
             for region in written:
-                self._read_back(region, destination(region.name, plan, buffers))
+                tensor, guard = destination(region.name, plan, buffers), filled[region].guard
+                if view := call.views.get(region.name):
+                    self._read_back(region, guard, storage := np.empty_like(filled[region].data))
+                    gather(region.name, storage, view, guard, tensor)
+                else:
+                    self._read_back(region, guard, tensor)
         finally:
             self.release()
         bound = {plan.in_place.get(region.name, region.name) for region in written}
@@ -83,11 +98,11 @@ class WebGpuBackend(Backend, Executor):
             tunables=plan.tunables,
         )
 
-    def _read_back(self, region: Region, tensor: Array | None) -> None:
+    def _read_back(self, region: Region, guard: Array, tensor: Array | None) -> None:
         for piece in region.pieces():
-            bits = self.read(region.name, 2 * piece.start, 2 * (piece.stop - piece.start))
+            held = self.read(region.name, piece.start, piece.stop - piece.start)
             if tensor is not None:
-                target = halfwords(tensor)[piece]
-                target[:] = bits[: target.size]
-            if (overrun := region.overrun(piece, bits)).size:
-                raise Fault(overrun_message(region.name, overrun))
+                target = raw_bytes(tensor)[piece]
+                target[:] = held[: target.size]
+            if (overrun := region.overrun(piece, held, guard)).size:
+                raise Fault(overrun_message(region.name, overrun, guard.itemsize))

@@ -93,7 +93,7 @@ class BrowserBackend(WebGpuBackend):
         return float(self._call("dispatch", described, timed))
 
     def read(self, name: str, offset: int, size: int) -> Array:
-        return np.frombuffer(b64decode(self._call("read", name, offset, size)), np.uint16)
+        return np.frombuffer(b64decode(self._call("read", name, offset, size)), np.uint8)
 
     def release(self) -> None:
         self._call("release")

@@ -28,7 +28,7 @@ class Executor(ABC):
 
     @abstractmethod
     def read(self, name: str, offset: int, size: int) -> Array:
-        """The buffer's contents as uint16."""
+        """The buffer's contents as uint8."""
 
     @abstractmethod
     def release(self) -> None:

@@ -115,7 +115,7 @@ class WgpuBackend(WebGpuBackend):
 
     def read(self, name: str, offset: int, size: int) -> Array:
         data = self._gpu.queue.read_buffer(self._buffers[name], offset, size)
-        return np.frombuffer(data, np.uint16)
+        return np.frombuffer(data, np.uint8)
 
     def release(self) -> None:
         while self._buffers:

@@ -10,10 +10,9 @@ import numpy as np
 
 from opgauge.backends.timing import Timing, sample
 from opgauge.backends.webgpu.executor import Executor
-from opgauge.backends.webgpu.memory import Region, check_sizes
+from opgauge.backends.webgpu.memory import Contents, Region, check_sizes
 from opgauge.backends.wgsl.plan import Pass, Storage, fold
 from opgauge.spec.errors import Unsupported
-from opgauge.spec.formats import Array
 from opgauge.spec.shapes import ceil_div
 
 _PROBE_ITERATIONS = 1 << 20
@@ -31,20 +30,20 @@ def loop_cap(executor: Executor) -> int | None:
     return done if done < _PROBE_ITERATIONS else None
 
 
-def upload(executor: Executor, region: Region, contents: Array | int) -> None:
-    executor.allocate(region.name, 2 * region.total)
+def upload(executor: Executor, region: Region, contents: Contents) -> None:
+    executor.allocate(region.name, region.total)
     for piece in region.pieces():
-        executor.write(region.name, 2 * piece.start, region.initial(piece, contents))
+        executor.write(region.name, piece.start, region.initial(piece, contents))
 
 
 def time_passes(
-    executor: Executor, passes: Sequence[Pass], memory: Mapping[Region, Array | int]
+    executor: Executor, passes: Sequence[Pass], memory: Mapping[Region, Contents]
 ) -> Timing:
     """Each run takes the next of several copies of the buffers, so none finds its data cached."""
     if "timestamp-query" not in executor.device.features:
         raise Unsupported("the device has no timestamp queries")
     rotated = _ROTATED_BYTES // (8 if executor.device.is_software else 1)
-    copies = min(_MOST_RUNS, ceil_div(rotated, sum(2 * each.total for each in memory)))
+    copies = min(_MOST_RUNS, ceil_div(rotated, sum(each.total for each in memory)))
     runs = [[_on_copy(step, number) for step in passes] for number in range(copies)]
     rotation = cycle(runs)
 
@@ -73,7 +72,8 @@ def time_copy(executor: Executor, nbytes: int) -> tuple[int, Timing]:
     bindings = {0: Storage("source", writable=False), 1: Storage("copy", writable=True)}
     step = Pass(_shader("copy.wgsl"), dict(bindings), fold(ceil_div(words, 256)))
     noise = np.resize(np.random.default_rng(0).random(1 << 16, np.float32), 4 * words)
-    memory = {Region(name, 8 * words, 0, 0, True): noise for name in ("source", "copy")}
+    contents = Contents(noise, guard=np.uint8(0))
+    memory = {Region(name, noise.nbytes, 0, True): contents for name in ("source", "copy")}
     return 32 * words, time_passes(executor, [step], memory)
 
 

@@ -131,7 +131,7 @@ def test_bound_keyword(opgauge_case):
 
 @one
 def test_input(opgauge_case):
-    opgauge_case.verify(lambda x, y, gate: np.add(x, y * gate, out=x))
+    opgauge_case.verify(lambda x, y, gate: np.add(x, y * gate, out=x).copy())
 
 @one
 def test_poison(opgauge_case):

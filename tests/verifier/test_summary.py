@@ -66,6 +66,7 @@ def test_coverage_counts_only_what_was_judged():
     ]
     assert list(coverage_lines(coverage(results), every=False)) == [
         "judged: Op in float32 (2), float16 (1)",
+        "layouts: contiguous (3)",
         "attributes: axis -1, 1",
         "largest inputs: 350 elements, 70 rows, 99 columns",
         "not judged (2): X takes 1,000 bytes, and the like",

@@ -9,18 +9,22 @@ from typing import TypeAlias
 import numpy as np
 
 from opgauge.backends.parallel import in_parallel
+from opgauge.cases.integers import check_formula, exactly
 from opgauge.cases.spelling import DISTS, check_spelling
 from opgauge.reference.ops.op import Op
 from opgauge.spec.errors import InvalidInput, Unsupported, located, unknown
 from opgauge.spec.fixture import CaseSpec, InputSpec, OutputSpec, Requires
-from opgauge.spec.formats import BFLOAT16, FORMATS, Array
+from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.generators import (
     KINDS,
     STRETCH,
+    Constant,
     Cycle,
     FillFloat32,
     Generator,
+    Linspace,
     Listed,
+    NegativeInfinity,
     Random,
     Reference,
     Source,
@@ -74,6 +78,10 @@ class Case:
     def fill_inputs(self, inputs: Mapping[str, Array]) -> None:
         for name, source in self.sources.items():
             fill(inputs[name], source)
+        for name, view in self.call.views.items():
+            if 0 in view.strides:  # A broadcast view holds one slice, and repeats it.
+                first = tuple(slice(None if stride else 1) for stride in view.strides)
+                inputs[name][...] = inputs[name][first]
 
 
 @dataclass(frozen=True)
@@ -87,12 +95,14 @@ class UnsupportedCase:
 
 
 def fill(tensor: Array, source: Source) -> None:
-    flat = tensor.reshape(-1)
+    flat, rounding = tensor.reshape(-1), FORMATS.get(tensor.dtype.name)
 
     def fill_stretch(start: int) -> None:
         stop = min(start + STRETCH, flat.size)
         values = source.stretch(start, stop, flat.size)
-        flat[start:stop] = BFLOAT16.cast(values) if flat.dtype == BFLOAT16.name else values
+        flat[start:stop] = (
+            rounding.cast(values) if rounding and values.dtype != flat.dtype else values
+        )
 
     in_parallel(fill_stretch, range(0, flat.size, STRETCH))
 
@@ -110,7 +120,7 @@ def resolve(spec: CaseSpec, op: Op, arrays: Arrays, path: Path | None = None) ->
     sources = {}
     for name, spelt in op.name_inputs({name: name for name in spec.inputs}).items():
         with located(f"inputs.{spelt}"):
-            sources[name] = _input_source(name, spec.inputs[spelt], call.inputs[name], arrays)
+            sources[name] = _input_source(name, spec.inputs[spelt], call, arrays)
 
     declared = {}
     for name, inferred in call.outputs.items():
@@ -125,12 +135,14 @@ def resolve(spec: CaseSpec, op: Op, arrays: Arrays, path: Path | None = None) ->
     return Case(spec.name, call, sources, declared, spec.requires, skip_gpu, path, spec=spec)
 
 
-def _input_source(name: str, spec: InputSpec, tensor: TensorType, arrays: Arrays) -> Source:
+def _input_source(name: str, spec: InputSpec, call: Call, arrays: Arrays) -> Source:
+    tensor = call.inputs[name]
     if spec.data is not None:
         for key in ("dist", "seed", "scale", "offset", "min", "max"):
             if getattr(spec, key) is not None:
                 raise InvalidInput(f"{key} describes random values, so it cannot go with data")
-        return _source(spec.data, tensor.size, arrays)
+        is_index = any(each.name == name and each.role == "index" for each in call.op.inputs)
+        return _source(spec.data, tensor, arrays, is_index)
 
     if tensor.dtype not in FORMATS:
         raise Unsupported(f"{name} is {tensor.dtype}, and has no data")
@@ -157,18 +169,25 @@ def _declared(spec: OutputSpec, case: CaseSpec, inferred: TensorType, arrays: Ar
         case.tolerance if spec.tolerance is None else spec.tolerance,
         case.rel_tolerance if spec.rel_tolerance is None else spec.rel_tolerance,
         bool(case.allow_nan if spec.allow_nan is None else spec.allow_nan),
-        None if spec.data is None else _source(spec.data, inferred.size, arrays),
+        None if spec.data is None else _source(spec.data, inferred, arrays),
         "tolerance" in spec.regenerated,
     )
 
 
-def _source(data: Generator, count: int, arrays: Arrays) -> Source:
+def _source(data: Generator, tensor: TensorType, arrays: Arrays, is_index: bool = False) -> Source:
     if isinstance(data, UnknownGenerator):
         raise Unsupported(unknown("generator", data.kind, KINDS))
     if data.model_extra:
         raise Unsupported(f"{data.kind} with {', '.join(data.model_extra)} is not supported")
     if isinstance(data, FillFloat32) and None in (data.sin_step, data.cos_step):
         raise Unsupported("fillFloat32 needs sinStep and cosStep: their defaults are not published")
+    count, is_float = tensor.size, tensor.dtype in FORMATS
+    if isinstance(data, Constant | NegativeInfinity) and not is_float:
+        with located("data"):
+            return Cycle(exactly([getattr(data, "value", -np.inf)], tensor.dtype))
+    if isinstance(data, Linspace | FillFloat32) and not is_float:
+        with located("data"):
+            check_formula(data, count, tensor.dtype, is_index)
     if not isinstance(data, Listed):
         return data
     with located("data.values"):
@@ -177,7 +196,7 @@ def _source(data: Generator, count: int, arrays: Arrays) -> Source:
             raise InvalidInput(f"the shape holds {count} values, but there are {len(values)}")
         if count and not values:
             raise InvalidInput("a cycle needs at least one value")
-    return Cycle(np.array(values, np.float64))
+        return Cycle(np.array(values, np.float64) if is_float else exactly(values, tensor.dtype))
 
 
 def _follow(reference: Reference, arrays: Arrays) -> list[float]:

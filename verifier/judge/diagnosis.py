@@ -10,8 +10,8 @@ from opgauge.planted.bugs import bugs_for
 from opgauge.reference.numerics.bounded import Expected
 from opgauge.reference.ops.op import op_of
 from opgauge.results import OutputResult
-from opgauge.spec.formats import Array
-from opgauge.spec.tiles import as_matrix
+from opgauge.spec.formats import FORMATS, Array
+from opgauge.spec.tiles import as_matrix, cut, tiles
 
 _LARGEST_SIMULATED = 1 << 21
 _FEWEST = 3
@@ -33,11 +33,24 @@ def diagnosed(judge: Judge, outputs: Mapping[str, Array]) -> list[OutputResult]:
 def _diagnose(judge: Judge, result: OutputResult, got: Array) -> None:
     excess = judge.excess(result.name, got)
     result.picture = picture(excess)
+    result.diagnosis += filter(None, [_widened(got, judge.call.dtype)])
     if result.mismatches >= _FEWEST and not result.stricter_than_op:
         wrong = excess > 1
         if wrong.any():
             result.diagnosis += filter(None, [_where(wrong), _what(got[wrong])])
         result.diagnosis += filter(None, [_which_bug(judge, result.name, got, wrong)])
+
+
+def _widened(got: Array, dtype: str) -> str | None:
+    """Whether a float32 output holds only numbers of the call's narrower type."""
+    if got.dtype != "float32" or dtype == "float32" or dtype not in FORMATS:
+        return None
+    parts = [cut(got, tile) for tile in tiles(got.shape)]
+    if not all(np.array_equal(part, part.astype(dtype).astype(got.dtype), True) for part in parts):
+        return None
+    if not any(np.any(np.isfinite(part) & (part != 0)) for part in parts):
+        return None
+    return f"every value is a {dtype} number, so it looks rounded to {dtype} and widened afterwards"
 
 
 def _where(wrong: Array) -> str | None:

@@ -17,6 +17,7 @@ from opgauge.reference.ir.tiling import tiles
 from opgauge.reference.numerics.bounded import Expected
 from opgauge.reference.numerics.profiles import PORTABLE, Profile
 from opgauge.reference.ops.op import graph_of
+from opgauge.reports.text import spelt
 from opgauge.results import Element, OutputResult, Test
 from opgauge.spec.attributes import Float
 from opgauge.spec.dtypes import nearest
@@ -151,7 +152,8 @@ class Judge:
                     at = _element(reference, name, pinned, derived, "derived", int(wrong.argmax()))
                     raise Contradiction(
                         f"the fixture contradicts the spec: {name}{at.index} is pinned at "
-                        f"{at.got:.9g}, but the reference is {at.wanted:.9g} +/- {at.allowed:.2g}"
+                        f"{spelt(at.got)}, but the reference is {spelt(at.wanted)} "
+                        f"+/- {at.allowed:.2g}"
                     )
                 reference.part(name, disputed[name])[...] = own.excess > 1
 
@@ -259,9 +261,10 @@ def _element(
     reference: TileReference, name: str, got: Array, test: Comparison, kind: Test, local: int
 ) -> Element:
     got_value, wanted, allowed, excess = (
-        float(np.broadcast_to(each, got.shape).flat[local])
+        np.broadcast_to(each, got.shape).flat[local].item()
         for each in (got, test.wanted, test.allowed, test.excess)
     )
+    wanted = type(got_value)(wanted)  # A declared test holds even an integer in float64.
     index = reference.index(name, local)
     return Element(
         index=index, got=got_value, wanted=wanted, allowed=allowed, excess=excess, test=kind

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from opgauge.results import Result
+from opgauge.results import ONLY_ON_VIEWS, Result
 
 # Not the digits in a name, such as float16, nor a line number, which follows a colon.
 _NUMBER = r"(?<![\w:.])[-+]?\d[\d.]*(?:e[-+]?\d+)?"
@@ -63,6 +63,8 @@ def _cause(result: Result, bug: str | None) -> str:
     # A memory fault leaves wrong values too, but then the reason names the fault.
     if not failed or not result.reason.startswith(f"{failed[0].name}: "):
         return common_reason(result)
+    if result.reason.endswith(ONLY_ON_VIEWS):
+        return f"{result.op_name} gives wrong values on views, and right ones when contiguous"
     if all(output.stricter_than_op for output in failed):
         return f"{result.op_name} misses only a fixture's own tolerance"
     if bug:

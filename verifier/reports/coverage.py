@@ -19,6 +19,8 @@ class Coverage:
 
     ops: list[str]
     dtypes: Counter[str]
+    layouts: Counter[str]
+    """Those that kernels really took. A case counts as contiguous if all its inputs were."""
     attrs: dict[str, list[Any]]
     largest: dict[str, int]
     """Over their inputs: the most elements, rows and columns. A row is the last axis."""
@@ -43,6 +45,11 @@ def coverage(results: Sequence[Result]) -> Coverage:
     return Coverage(
         ops=list(dict.fromkeys(result.op_name for result in judged)),
         dtypes=Counter(result.dtype for result in judged if result.dtype),
+        layouts=Counter(
+            layout
+            for result in judged
+            for layout in dict.fromkeys(result.layouts.values() or ["contiguous"])
+        ),
         attrs=dict(attrs),
         largest={
             "elements": max(map(math.prod, shapes), default=0),

@@ -1,5 +1,6 @@
 """The lines that end a run: its failures by cause, and what it covered."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -49,8 +50,9 @@ def failure_lines(groups: Sequence[Group], every: bool) -> Iterator[str]:
 def coverage_lines(covered: Coverage, every: bool) -> Iterator[str]:
     many = len(covered.ops) > 1
     if covered.ops:
-        dtypes = ", ".join(f"{name} ({count:,})" for name, count in covered.dtypes.most_common())
+        dtypes = _tally(covered.dtypes)
         yield f"judged: {f'{len(covered.ops)} ops' if many else covered.ops[0]} in {dtypes}"
+        yield f"layouts: {_tally(covered.layouts)}"
         most = _MOST_VALUES_OF_MANY_OPS if many else _MOST_VALUES
         attrs = [
             f"{name} {_values(values, len(values) if every else most)}"
@@ -66,6 +68,10 @@ def coverage_lines(covered: Coverage, every: bool) -> Iterator[str]:
     for caveat, results in covered.caveats.items():
         example = f"{'such as ' if len(results) > 1 else ''}{results[0].title}"
         yield f"passed with a note ({len(results):,}): {caveat}; {example}"
+
+
+def _tally(counts: Counter[str]) -> str:
+    return ", ".join(f"{name} ({count:,})" for name, count in counts.most_common())
 
 
 def _values(values: list[Any], most: int) -> str:

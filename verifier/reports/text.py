@@ -18,6 +18,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def spelt(number: float) -> str:
+    """An integer or a boolean in full, and a float with the digits that tell float32s apart."""
+    return str(number) if isinstance(number, int) else f"{number:.9g}"
+
+
 def described(error: BaseException) -> str:
     """An exception that nobody planned for, and where it was raised."""
     frames = traceback.extract_tb(error.__traceback__)
@@ -52,6 +57,7 @@ def explanation(result: "Result") -> list[str]:
     lines += [line for output in result.outputs for line in details(output)]
     lines += [f"note: {note}" for note in result.notes]
     listed = {
+        "views": [f"{name} is {layout}" for name, layout in result.layouts.items()],
         "unchecked outputs": result.unchecked,
         "unguarded buffers": result.unguarded,
         "ignored tunables": result.ignored_tunables,
@@ -65,8 +71,8 @@ def details(output: "OutputResult") -> list[str]:
     lines = []
     if worst := output.worst:
         lines.append(
-            f"worst: {output.name}{worst.index} got {worst.got:.9g}, wanted {worst.wanted:.9g}, "
-            f"allowed +/-{worst.allowed:.3g}"
+            f"worst: {output.name}{worst.index} got {spelt(worst.got)}, "
+            f"wanted {spelt(worst.wanted)}, allowed +/-{worst.allowed:.3g}"
             + (f" ({worst.excess:.3g} times that)" if worst.excess < float("inf") else "")
         )
         if output.stricter_than_op:

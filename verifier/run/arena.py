@@ -17,6 +17,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from opgauge.backends.interface import Buffers
 from opgauge.backends.poison import GUARD_BYTES
 from opgauge.spec.errors import Unavailable
 from opgauge.spec.formats import Array
@@ -50,13 +51,18 @@ class Arena:
 
     def map(self) -> tuple[dict[str, Array], dict[str, Array]]:
         """The inputs and outputs, which count as a process's memory only while it holds them."""
+        buffers = self.buffers()
+        return dict(buffers.inputs), dict(buffers.outputs)
+
+    def buffers(self, poison: int = 0, other_guards: bool = False) -> Buffers:
         memory = _mapped(self.descriptor, _size(self.call))
-        arrays, offset = {}, 0
+        arrays, rooms, offset = {}, {}, 0
         for name, tensor in self.call.tensors.items():
-            arrays[name] = np.ndarray(tensor.shape, tensor.dtype, memory, offset)
+            rooms[name] = np.frombuffer(memory, np.uint8, tensor.nbytes + 2 * GUARD_BYTES, offset)
+            arrays[name] = np.ndarray(tensor.shape, tensor.dtype, memory, offset + GUARD_BYTES)
             offset += _room(tensor.nbytes)
         inputs = {name: arrays.pop(name) for name in self.call.inputs}
-        return inputs, arrays
+        return Buffers(inputs, arrays, poison, other_guards, rooms)
 
     def lend(self, connection: Any) -> None:
         """Follow the pickled arena with its file, for the other end to take with `borrowed`."""
@@ -80,8 +86,8 @@ def _size(call: Call) -> int:
 
 
 def _room(nbytes: int) -> int:
-    """Whole pages, with a gap that keeps a native kernel's overrun out of the next tensor."""
-    return nbytes + -nbytes % mmap.PAGESIZE + GUARD_BYTES
+    """Whole pages, with room on each side that keeps an overrun out of the next tensor."""
+    return nbytes + -nbytes % mmap.PAGESIZE + 2 * GUARD_BYTES
 
 
 def _reserve(file: IO[bytes], size: int) -> None:

@@ -19,6 +19,7 @@ from opgauge.reports.text import described
 from opgauge.run.arena import Arena
 from opgauge.run.serve import Host, KernelError, Ran
 from opgauge.spec.signature import Call
+from opgauge.spec.views import View
 
 
 class _Overdue(BaseException):
@@ -34,14 +35,17 @@ class InProcess:
         self._host.backend = FunctionBackend(spec, function)
         self.device = self._host.backend.device
 
+    def views_for(self, call: Call) -> dict[str, View]:
+        return self._host.views_for(call)
+
     def prepare(self, call: Call) -> None:
         self._host.prepare(call)
 
-    def run(self, arena: Arena, poison: int, timeout: float) -> Ran:
+    def run(self, arena: Arena, poison: int, other_guards: bool, timeout: float) -> Ran:
         try:
             # Where warnings are errors, an overflow that the kernel allows for would fail it.
             with warnings.catch_warnings(action="default"), _time_limit(timeout):
-                reply = self._host.answer("run", arena, poison)
+                reply = self._host.answer("run", arena, poison, other_guards)
         except _Overdue:
             raise KernelError(f"timed out: the kernel ran for over {timeout:g} s") from None
         except SystemExit as error:

@@ -3,24 +3,24 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-import numpy as np
-
 from opgauge.backends.interface import BackendSpec, CompileError, Device, Fault
-from opgauge.backends.poison import FINITE_POISON, NAN_POISON, holds
+from opgauge.backends.poison import FINITE_POISON, NAN_POISON
 from opgauge.cases.case import Case, UnsupportedCase
 from opgauge.judge.diagnosis import diagnosed
 from opgauge.judge.judge import Contradiction, Judge, Rules
 from opgauge.judge.verdict import verdict
-from opgauge.results import Result
+from opgauge.results import ONLY_ON_VIEWS, Result
 from opgauge.run.arena import Arena
 from opgauge.run.serve import KernelError, Ran
+from opgauge.run.unwritten import Leftovers
 from opgauge.spec.errors import InvalidInput, Unsupported
 from opgauge.spec.expressions import evaluate, names_of
 from opgauge.spec.fixture import Requires
 from opgauge.spec.signature import Call
+from opgauge.spec.views import LAYOUTS, View, view_of
 
 SMALL_BYTES = 1 << 22
 """A case up to this size runs twice even if it passes."""
@@ -32,8 +32,9 @@ class Performer(Protocol):
     spec: BackendSpec
     device: Device
 
+    def views_for(self, call: Call) -> dict[str, View]: ...
     def prepare(self, call: Call) -> None: ...
-    def run(self, arena: Arena, poison: int, timeout: float) -> Ran: ...
+    def run(self, arena: Arena, poison: int, other_guards: bool, timeout: float) -> Ran: ...
     def advise(self, reduction: int) -> str | None: ...
 
 
@@ -53,6 +54,26 @@ def run_case(
     after_pass: Callable[[Arena], None] | None = None,
 ) -> Result:
     started = time.perf_counter()
+    result = _attempt(case, worker, settings, after_pass, with_views=True)
+    if result.layouts and result.status == "inapplicable":
+        result = _attempt(case, worker, settings, after_pass, with_views=False)
+        if result.was_judged:
+            result.notes.append("the kernel did not take a view, so its inputs were contiguous")
+    elif result.layouts and result.status != "pass":
+        contiguous = _attempt(case, worker, settings, None, with_views=False)
+        if contiguous.status == "pass":
+            result.reason += f"; {ONLY_ON_VIEWS}"
+    result.seconds = round(time.perf_counter() - started, 4)
+    return result
+
+
+def _attempt(
+    case: Case | UnsupportedCase,
+    worker: Performer,
+    settings: Settings,
+    after_pass: Callable[[Arena], None] | None,
+    with_views: bool,
+) -> Result:
     file = str(case.path) if case.path else None
     result = Result(
         op=case.op_id, case=case.name, backend=worker.spec.name, status="pass", file=file
@@ -68,8 +89,11 @@ def run_case(
             if settings.when and not evaluate(settings.when, names_of(case.call)):
                 raise Unsupported(f"--when is false: {settings.when}")
             _check_requirements(case.requires, worker.device)
-            _prepare(worker, case.call)
-            with Arena.create(case.call) as arena:
+            views = worker.views_for(case.call) if with_views and case.call.views else {}
+            call = replace(case.call, views=views)
+            result.layouts = {name: _layout(call, name) for name in views}
+            _prepare(worker, call)
+            with Arena.create(call) as arena:
                 _Trial(case, worker, settings, arena, result).conduct()
                 if after_pass and result.status == "pass":
                     after_pass(arena)
@@ -79,8 +103,13 @@ def run_case(
         result.status, result.reason = "fail", str(fault)
     except (KernelError, CompileError, Contradiction, InvalidInput) as error:
         result.status, result.reason = "error", str(error)
-    result.seconds = round(time.perf_counter() - started, 4)
     return result
+
+
+def _layout(call: Call, name: str) -> str:
+    shape, positions = call.inputs[name].shape, range(len(call.op.inputs))
+    layouts = {view_of(each, shape, n): each for each in LAYOUTS for n in positions}
+    return layouts.get(call.views[name], "strided")
 
 
 def _prepare(worker: Performer, call: Call) -> None:
@@ -127,36 +156,40 @@ class _Trial:
         if not case.call.is_empty:
             result.ignored_tunables = sorted(case.call.tunables.keys() - first.report.tunables)
         self._record(first)
-        again = case.call.nbytes <= SMALL_BYTES or result.status != "pass"
-        if again and not case.call.is_empty and (fault := self._repeat(first)):
+        left = {name: Leftovers.of(self.outputs[name], NAN_POISON) for name in first.digests}
+        doubtful = result.status != "pass" or any(each.masks for each in left.values())
+        again = case.call.nbytes <= SMALL_BYTES or doubtful
+        if again and not case.call.is_empty and (fault := self._repeat(first, left)):
             result.status, result.reason = "fail", fault
         if result.status == "fail":
             with suppress(KernelError):  # A probe that dies must not cost the verdict.
                 result.notes += filter(None, [self.worker.advise(self.judge.graph.reduction)])
 
-    def _repeat(self, first: Ran) -> str | None:
+    def _repeat(self, first: Ran, left: dict[str, Leftovers]) -> str | None:
         """Run on other poison, and name the memory fault that a different result points to."""
-        left = {name: holds(self.outputs[name], NAN_POISON) for name in first.digests}
-        second = self._run(FINITE_POISON)
+        # After a failure the guards stay as they were, or a stray read would look like a stale one.
+        other_guards = self.result.status == "pass"
+        second = self._run(FINITE_POISON, other_guards)
         if second.digests == first.digests:
             return None
-        for name, mask in left.items():
-            if (unwritten := mask & holds(self.outputs[name], FINITE_POISON)).any():
-                count = f"{np.count_nonzero(unwritten):,} of {unwritten.size:,} elements of {name}"
-                start = np.argwhere(unwritten)[0].tolist()
-                return f"unwritten output: {count} were never written, from index {start}"
+        for name, leftovers in left.items():
+            if fault := leftovers.unwritten(name, self.outputs[name], FINITE_POISON):
+                return fault
         if self.result.status != "fail":
             self._record(second)
-        if self.result.status == "fail" and all(
-            self._run(poison).digests == earlier.digests
-            for poison, earlier in ((NAN_POISON, first), (FINITE_POISON, second))
-        ):
-            return "stale memory read: the result depends on what the outputs or scratch held"
+        if self.result.status == "fail" and self._run(NAN_POISON).digests == first.digests:
+            if self._run(FINITE_POISON).digests == second.digests:
+                return "stale memory read: the result depends on what the outputs or scratch held"
+            if other_guards and self._run(FINITE_POISON, True).digests == second.digests:
+                return "read outside an input: the result depends on what lies around it"
         self.result.notes.append("not deterministic: two runs on the same inputs differ")
         return None
 
-    def _run(self, poison: int) -> Ran:
-        return self.worker.run(self.arena, poison, self.settings.timeout)
+    def _run(self, poison: int, other_guards: bool = False) -> Ran:
+        ran = self.worker.run(self.arena, poison, other_guards, self.settings.timeout)
+        if ran.report.overwritten:  # The judge and the next run need the original values.
+            self.case.fill_inputs(self.judge.inputs)
+        return ran
 
     def _record(self, ran: Ran) -> None:
         self.result.outputs = diagnosed(

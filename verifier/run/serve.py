@@ -15,7 +15,6 @@ from xxhash import xxh3_64_intdigest
 from opgauge.backends.interface import (
     Backend,
     BackendSpec,
-    Buffers,
     CompileError,
     Device,
     Fault,
@@ -23,11 +22,12 @@ from opgauge.backends.interface import (
     Report,
     Tensors,
 )
-from opgauge.backends.poison import halfwords
+from opgauge.backends.poison import bits, poison_for, raw_bytes
 from opgauge.backends.timing import Timing
 from opgauge.run.arena import Arena
 from opgauge.spec.errors import InvalidInput, Unavailable, Unsupported
 from opgauge.spec.signature import Call
+from opgauge.spec.views import View
 
 SAFE_PATH_MARK = "opgauge"
 _EXPECTED = (Unsupported, Unavailable, InvalidInput, CompileError, Fault)
@@ -72,22 +72,27 @@ class Host:
         self.backend = spec.start()
         return self.backend.device
 
+    def views_for(self, call: Call) -> dict[str, View]:
+        return self.backend.views_for(call)
+
     def prepare(self, call: Call) -> None:
         self.kernel = self.backend.prepare(call)
 
-    def run(self, arena: Arena, poison: int) -> Ran:
-        inputs, outputs = arena.map()
+    def run(self, arena: Arena, poison: int, other_guards: bool) -> Ran:
+        buffers = arena.buffers(poison, other_guards)
+        inputs, outputs = buffers.inputs, buffers.outputs
         for output in outputs.values():
-            halfwords(output)[:] = poison
+            bits(output)[...] = poison_for(output.dtype.name, poison)
         before = _digests(inputs)
-        report = self.kernel(Buffers(inputs, outputs, poison)) or Report()
-        if changed := [name for name, after in _digests(inputs).items() if after != before[name]]:
+        report = self.kernel(buffers) or Report()
+        after = _digests({n: each for n, each in inputs.items() if n not in report.overwritten})
+        if changed := [name for name in after if after[name] != before[name]]:
             raise Fault(f"input modified: the kernel wrote to {', '.join(changed)}")
         given = {name: output for name, output in outputs.items() if name not in report.omitted}
         return Ran(report, _digests(given))
 
     def time(self, arena: Arena) -> Timing:
-        return self.backend.time(arena.call, Buffers(*arena.map(), poison=0))
+        return self.backend.time(arena.call, arena.buffers())
 
     def time_copy(self, nbytes: int) -> tuple[int, Timing] | None:
         return self.backend.time_copy(nbytes)
@@ -129,7 +134,7 @@ def forget_safe_path() -> None:
 
 
 def _digests(tensors: Tensors) -> dict[str, int]:
-    return {name: xxh3_64_intdigest(halfwords(array).data) for name, array in tensors.items()}
+    return {name: xxh3_64_intdigest(raw_bytes(array).data) for name, array in tensors.items()}
 
 
 def _describe(error: Exception) -> str:

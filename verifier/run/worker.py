@@ -17,6 +17,7 @@ from opgauge.run.arena import Arena
 from opgauge.run.serve import SAFE_PATH_MARK, KernelError, Ran, forget_safe_path, serve
 from opgauge.spec.errors import Unavailable
 from opgauge.spec.signature import Call
+from opgauge.spec.views import View
 
 SETUP_TIMEOUT = 600.0
 """Seconds allowed for starting a backend or compiling, which `--timeout` does not cover."""
@@ -41,11 +42,14 @@ class Worker:
         except (KernelError, Unavailable) as error:
             raise Unavailable(f"cannot start the backend {self.spec.name}: {error}") from None
 
+    def views_for(self, call: Call) -> dict[str, View]:
+        return cast(dict[str, View], self._request(SETUP_TIMEOUT, "views_for", call))
+
     def prepare(self, call: Call) -> None:
         self._request(SETUP_TIMEOUT, "prepare", call)
 
-    def run(self, arena: Arena, poison: int, timeout: float) -> Ran:
-        return cast(Ran, self._request(timeout, "run", arena, poison))
+    def run(self, arena: Arena, poison: int, other_guards: bool, timeout: float) -> Ran:
+        return cast(Ran, self._request(timeout, "run", arena, poison, other_guards))
 
     def time(self, arena: Arena) -> Timing:
         return cast(Timing, self._request(SETUP_TIMEOUT, "time", arena))

@@ -10,6 +10,7 @@ from opgauge.backends.wgsl.kernels.families import elementwise, reduction, strid
 from opgauge.backends.wgsl.kernels.layout import broadcast_strides
 from opgauge.backends.wgsl.kernels.matmul import matmul
 from opgauge.backends.wgsl.plan import Plan
+from opgauge.spec.dtypes import INDEX_TYPES
 from opgauge.spec.errors import Unsupported
 from opgauge.spec.signature import Call
 
@@ -126,8 +127,9 @@ _PLANS: dict[str, Callable[[Call, Device], Plan]] = {
 def bundled_plan(call: Call, device: Device) -> Plan:
     if call.op.id not in _PLANS:
         raise Unsupported(f"there is no bundled WGSL kernel for {call.op.name}")
-    if any(tensor.dtype == "bfloat16" for tensor in call.tensors.values()):
-        raise Unsupported("WGSL has no bfloat16")
+    for tensor in call.tensors.values():
+        if tensor.dtype not in ("float32", "float16", *INDEX_TYPES):
+            raise Unsupported(f"WGSL has no {tensor.dtype}")
     if call.is_empty:
         return Plan(())
     if len(call.outputs) == 1 and not next(iter(call.inputs.values())).size:

@@ -1,14 +1,13 @@
 """Reading a launch file, and finding the mistakes that need no case to show."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from opgauge.backends.wgsl.launch.model import LaunchFile
 from opgauge.backends.wgsl.launch.scope import known_names
+from opgauge.spec.dtypes import DTYPES
 from opgauge.spec.errors import InvalidInput, located, unknown
 from opgauge.spec.expressions import check_names
-from opgauge.spec.formats import FORMATS
 from opgauge.spec.model import read_text
 from opgauge.spec.signature import Signature
 
@@ -22,7 +21,7 @@ def read_launch(path: Path, find: Callable[[str], Signature]) -> LaunchFile:
             [s for t in side for s in t.spellings] for side in (op.inputs, op.outputs)
         )
         choices = [
-            ("dtypes", "dtype", file.dtypes or [], list(FORMATS)),
+            ("dtypes", "dtype", file.dtypes or [], list(DTYPES)),
             ("zeroed", "buffer", file.zeroed, [*outputs, *file.scratch]),
             ("in_place", "output", list(file.in_place), outputs),
             ("in_place", "input", list(file.in_place.values()), inputs),
@@ -33,22 +32,9 @@ def read_launch(path: Path, find: Callable[[str], Signature]) -> LaunchFile:
         for name in {*file.scratch, *file.uniforms} & {*inputs, *outputs}:
             raise InvalidInput(f"{name} is already the name of one of {op.name}'s tensors")
         names = known_names(file, op)
-        tables = file.model_dump(include={"when", "values", "defines", "uniforms", "scratch"})
-        tables["pass"] = [spec.model_dump(exclude={"shader", "entry"}) for spec in file.passes]
-        for place, expression in _expressions(tables, ""):
+        for place, expression in file.expressions():
             with located(place):
                 check_names(expression, names)
         for spec in file.passes:
             read_text(path.parent / spec.shader)
     return file
-
-
-def _expressions(value: Any, place: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, str):
-        yield place.lstrip("."), value
-    elif isinstance(value, list):
-        for index, each in enumerate(value):
-            yield from _expressions(each, f"{place}[{index}]")
-    elif isinstance(value, dict):
-        for key, each in value.items():
-            yield from _expressions(each, f"{place}.{key}")

@@ -1,5 +1,6 @@
 """The launch file format. docs/launch-files.md describes each key."""
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from pydantic import Field
@@ -33,3 +34,20 @@ class LaunchFile(TomlModel):
     zeroed: list[str] = []
     in_place: dict[str, str] = {}
     passes: list[PassSpec] = Field(alias="pass", min_length=1)
+
+    def expressions(self) -> Iterator[tuple[str, str]]:
+        """Each with the place where it stands."""
+        tables = self.model_dump(include={"when", "values", "defines", "uniforms", "scratch"})
+        tables["pass"] = [spec.model_dump(exclude={"shader", "entry"}) for spec in self.passes]
+        return _expressions(tables, "")
+
+
+def _expressions(value: Any, place: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield place.lstrip("."), value
+    elif isinstance(value, list):
+        for index, each in enumerate(value):
+            yield from _expressions(each, f"{place}[{index}]")
+    elif isinstance(value, dict):
+        for key, each in value.items():
+            yield from _expressions(each, f"{place}.{key}")

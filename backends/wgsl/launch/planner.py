@@ -1,11 +1,12 @@
 """Turning a launch file, a call and a device into a plan."""
 
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from opgauge.backends.interface import Device, Fault
+from opgauge.backends.wgsl.launch.abilities import Abilities
 from opgauge.backends.wgsl.launch.model import LaunchFile, PassSpec
 from opgauge.backends.wgsl.launch.preprocess import preprocess
 from opgauge.backends.wgsl.launch.reflection import Module, Variable, is_local, measures, mentions
@@ -15,6 +16,7 @@ from opgauge.backends.wgsl.plan import Grid, Pass, Plan, Storage, Uniform
 from opgauge.spec.errors import InvalidInput, Unsupported, located, unknown
 from opgauge.spec.expressions import BufferName, evaluate
 from opgauge.spec.signature import Call, TensorType
+from opgauge.spec.views import View
 
 _reflect = cache(Module)
 _UNUSED = BufferName("placeholder", present=False)
@@ -25,10 +27,16 @@ class Launch:
     path: Path
     file: LaunchFile
 
+    @cached_property
+    def _abilities(self) -> Abilities:
+        return Abilities(self.file)
+
+    def views_for(self, call: Call) -> dict[str, View]:
+        return self._abilities.views_for(call)
+
     def plan(self, call: Call, device: Device) -> Plan:
         file = self.file
-        if file.dtypes is not None and call.dtype not in file.dtypes:
-            raise Unsupported(f"the kernel takes {', '.join(file.dtypes)}, not {call.dtype}")
+        self._abilities.check_dtypes(call)
         try:
             with located(str(self.path)):
                 with located("when"):

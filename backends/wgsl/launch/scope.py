@@ -8,6 +8,7 @@ from opgauge.backends.wgsl.launch.model import LaunchFile
 from opgauge.backends.wgsl.plan import fold
 from opgauge.spec.expressions import BufferName, Definitions, Names, evaluate, names_for, names_of
 from opgauge.spec.signature import Call, Signature
+from opgauge.spec.views import View, contiguous_strides
 
 
 @dataclass(frozen=True)
@@ -16,8 +17,8 @@ class UniformName:
 
 
 def known_names(file: LaunchFile, op: Signature) -> list[str]:
-    own = ["fold", "features", "limits", "tunables", *file.scratch, *file.uniforms, *file.values]
-    return [*names_for(op), *own]
+    given = ["strides", "offsets", "fold", "features", "limits", "tunables"]
+    return [*names_for(op), *given, *file.scratch, *file.uniforms, *file.values]
 
 
 class Scope(Definitions):
@@ -25,7 +26,14 @@ class Scope(Definitions):
 
     def __init__(self, file: LaunchFile, call: Call, device: Device) -> None:
         tunables = {name: call.tunables.get(name, value) for name, value in file.tunables.items()}
+        views = {
+            spelt: call.views.get(name) or View(contiguous_strides(call.tensors[name].shape))
+            for spelt, name in call.op.spellings.items()
+            if name in call.tensors
+        }
         known = {
+            "strides": Names("tensor", {name: list(each.strides) for name, each in views.items()}),
+            "offsets": Names("tensor", {name: each.offset for name, each in views.items()}),
             **names_of(call),
             "fold": lambda workgroups: list(fold(workgroups)),
             "features": sorted(device.features),
