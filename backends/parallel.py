@@ -3,14 +3,19 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_THREADS = 4  # NumPy holds the interpreter lock between calls, so more only queue up.
+
+
+_libraries = cache(ThreadpoolController)
 
 
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -25,5 +30,11 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     # Once glibc has freed something this large, it stops handing the memory of each tile's
     # temporaries back to the system. Faulting those pages in again would double the time.
     np.empty(30 << 20, np.uint8)
-    with ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1)) as pool:
+    cores = os.cpu_count() or 1
+    threads = min(_MAX_THREADS, cores, len(items))
+    # BLAS's own threads spin as they wait, and would starve ours.
+    with (
+        _libraries().limit(limits=cores // threads, user_api="blas"),
+        ThreadPoolExecutor(threads) as pool,
+    ):
         return list(pool.map(quietly, items))

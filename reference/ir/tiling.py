@@ -17,11 +17,11 @@ from opgauge.spec.tiles import TILE_ELEMENTS, tile_extents
 
 _USUAL_PEAK = 2 * TILE_ELEMENTS
 """An input may well be twice its output, as a gated activation's is."""
-_HIGHEST_PEAK = 1 << 21
-"""With its radius and temporaries, a step of this size takes over 100 MB in each thread."""
-_WORTHWHILE = 0.85
+_HIGHEST_PEAK = 1 << 20
+"""With its radius and temporaries, a step of this size takes about 150 MB in each thread."""
+_WORTHWHILE = 0.97
 """A tile outgrows the cache only for as long as doubling it cuts the work to this share."""
-_TERMS_PER_PASS = 32
+_TERMS_PER_PASS = 64
 """A matrix product adds this many terms in the time of one elementwise operation."""
 
 

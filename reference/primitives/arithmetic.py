@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -23,14 +24,29 @@ SUM, PRODUCT = 6, 7
 """Precedences, which are Python's own in order."""
 
 
-class Add(Rounded):
-    name, symbol, floating = "add", ("+", SUM), False
-
-    def compute(self, xp: Namespace, a: Array, b: Array) -> Array:
-        return a + b
+class _Additive(Rounded):
+    floating = False
 
     def moved(self, rules: Bounded, value: Array, a: Ball, b: Ball) -> Radius:
         return a.radius + b.radius
+
+    def past_overflow(
+        self, rules: Bounded, ball: Ball, operands: Sequence[Ball], *rest: Any
+    ) -> Ball:
+        """A mask of minus infinity is common, and needs none of the general rule's work."""
+        if ball.floor is None and all(x.bounded for x in operands):
+            radius = rules.xp.where(ball.size == math.inf, 0.0, ball.radius)
+            if (masked := Ball(ball.value, radius, known_size=ball.size)).bounded:
+                masked.before_rounding = rules.xp.minimum(ball.unrounded, radius)
+                return masked
+        return super().past_overflow(rules, ball, operands, *rest)
+
+
+class Add(_Additive):
+    name, symbol = "add", ("+", SUM)
+
+    def compute(self, xp: Namespace, a: Array, b: Array) -> Array:
+        return a + b
 
     def limit(self, rules: Bounded, result: Ball, a: Ball, b: Ball) -> None:
         if a.floor is not None or b.floor is not None:  # So a variance plus epsilon stays positive.
@@ -39,14 +55,11 @@ class Add(Rounded):
             result.floor = rules.xp.where(low >= 0, rules.xp.maximum(floor, 0.0), floor)
 
 
-class Subtract(Rounded):
-    name, symbol, floating = "subtract", ("-", SUM), False
+class Subtract(_Additive):
+    name, symbol = "subtract", ("-", SUM)
 
     def compute(self, xp: Namespace, a: Array, b: Array) -> Array:
         return a - b
-
-    def moved(self, rules: Bounded, value: Array, a: Ball, b: Ball) -> Radius:
-        return a.radius + b.radius
 
 
 class AddUp(Rounded):

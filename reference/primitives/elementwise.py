@@ -150,18 +150,18 @@ class Rounded(Elementwise):
         ball = rules.result(value, moved, ulps, rounds_once=accuracy is None)
         self.limit(rules, ball, *operands)
         if not (ball.bounded and all(x.bounded for x in operands)):
-            ball = self._past_overflow(rules, ball, ulps, absolute, operands, params)
+            ball = self.past_overflow(rules, ball, operands, ulps, absolute, params)
         if self.divisor is not None and not (x := operands[self.divisor]).exact:
             ball.doubt((x.radius > x.size / 2) & (x.radius < math.inf))
         return ball
 
-    def _past_overflow(
+    def past_overflow(
         self,
         rules: Bounded,
         ball: Ball,
+        operands: Sequence[Ball],
         ulps: Radius,
         absolute: float,
-        operands: Sequence[Ball],
         params: dict[str, Any],
     ) -> Ball:
         """Where a radius is infinite, follow each end alone: one of them may still be known."""

@@ -74,7 +74,7 @@ class _Convex(Function):
     """Rises ever faster, so its upper end is the farther one."""
 
     def moved(self, rules: Bounded, value: Array, x: Ball) -> Radius:
-        return 0.0 if x.exact else self.compute(rules.xp, x.high) - value
+        return 0.0 if x.exact else self.compute(rules.xp, x.value + x.radius) - value
 
 
 class _SquareRoot(Function):

@@ -1,5 +1,6 @@
 """Saying where a failing output is wrong, and which known bug it looks like."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,7 +14,7 @@ from opgauge.results import OutputResult
 from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.tiles import as_matrix, cut, tiles
 
-_LARGEST_SIMULATED = 1 << 21
+_LARGEST_SIMULATED = 1 << 22
 _FEWEST = 3
 """Fewer mismatches than this fit too many explanations."""
 
@@ -85,8 +86,13 @@ def _what(values: Array) -> str | None:
     return "every wrong element is infinite" if np.isinf(values).all() else None
 
 
+def _is_too_large(judge: Judge) -> bool:
+    """Each bug is simulated whole, so what counts is the largest intermediate."""
+    return max(math.prod(step.shape) for step in judge.graph.steps) > _LARGEST_SIMULATED
+
+
 def _which_bug(judge: Judge, name: str, got: Array, wrong: Array) -> str | None:
-    if got.size > _LARGEST_SIMULATED or (wrong.all() and len(np.unique(got)) < _FEWEST):
+    if _is_too_large(judge) or (wrong.all() and len(np.unique(got)) < _FEWEST):
         return None
     if not all(each.size for each in judge.inputs.values()):  # No bug shows in a sum of nothing.
         return None
