@@ -79,6 +79,8 @@ class Report:
     """The tunables that it honours."""
     overwritten: tuple[str, ...] = ()
     """Inputs that it returned an output in, and so was free to change."""
+    cooperates: bool = False
+    """Whether its invocations exchange values, and so may share the walk along a row."""
 
 
 def store_outputs(call: Call, given: Tensors, buffers: Buffers) -> Report:

@@ -9,8 +9,8 @@ import numpy as np
 
 from opgauge.cases import patterns
 from opgauge.cases.case import Case, Declared
-from opgauge.cases.recipe import Recipe
 from opgauge.cases.selection import Selection
+from opgauge.cases.sketch import Sketch
 from opgauge.judge.judge import Judge, Rules
 from opgauge.planted.audit import rejects
 from opgauge.planted.bugs import bugs_for
@@ -142,7 +142,7 @@ def main() -> None:
         suite = [case for case in Selection(op=op.id).load().cases if isinstance(case, Case)]
         inputs = {
             f"Standard-normal 8x4096 {dtype}": [
-                Recipe(op, dtype, (8,), 4096, data=normal, roles=roles).case("")
+                Sketch(op, dtype, (8,), 4096, data=normal, roles=roles).case()
             ]
             for dtype in ("float32", "float16")
         }

@@ -14,8 +14,9 @@ from random import Random
 from opgauge.backends.interface import BackendSpec
 from opgauge.bench.measure import Bench
 from opgauge.cases.case import Case
-from opgauge.cases.recipe import Recipe, reduction_attribute
+from opgauge.cases.factors import Factors
 from opgauge.cases.selection import Selection
+from opgauge.cases.sketch import Sketch
 from opgauge.reference.ops.registry import find
 from opgauge.run import session
 from opgauge.run.runner import Settings
@@ -46,12 +47,12 @@ def random_cases(seed: int, count: int = 40) -> Iterator[Case]:
         width = int(2 ** random.uniform(1, 20))
         width += random.choice([0, -width % 4])
         leading, attrs = (-(-elements // width),), {}
-        if isinstance(reduction_attribute(op), Axes):
+        if isinstance(Factors(op).reduction, Axes):
             middle = min(leading[0], random.randint(2, 300))
             leading = (-(-leading[0] // middle), middle)
             attrs = {"axes": sorted(random.sample(range(3), random.randint(1, 3)))}
         label = f"{dtype} {'x'.join(map(str, (*leading, width)))} {attrs.get('axes', '')}"
-        yield Recipe(op, dtype, leading, width, attrs=attrs).case(label.strip())
+        yield Sketch(op, dtype, leading, width, attrs=attrs).case(label.strip())
 
 
 def against_peers(bench: Bench) -> None:

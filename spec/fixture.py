@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, FiniteFloat
 
 from opgauge.spec.generators import Generator, Number
 from opgauge.spec.model import Model
+from opgauge.spec.views import Layout
 
 
 def _whole(value: Any) -> Any:
@@ -38,6 +39,7 @@ class InputSpec(Model):
     offset: FiniteFloat | None = None
     min: FiniteFloat | None = None
     max: FiniteFloat | None = None
+    layout: Layout | None = None
 
 
 class OutputSpec(Tolerances):

@@ -165,8 +165,6 @@ class Signature:
     """Dimensions that must be at least 1."""
     unsupported_inputs: tuple[str, ...] = ()
     """Inputs of the schema that select a mode which is not defined here."""
-    example: Callable[[Shape, int, int, dict[str, Any]], Mapping[str, Shape]] | None = None
-    """Where the shape rules are irregular: input shapes for generated cases."""
 
     @property
     def name(self) -> str:

@@ -1,13 +1,16 @@
 """Small fixtures and calls for tests."""
 
 import json
+import zlib
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from opgauge.backends.interface import BackendSpec
 from opgauge.cases.case import resolve
 from opgauge.cases.loading import parse
+from opgauge.cases.selection import Selection
 from opgauge.reference.ops.registry import find
 from opgauge.run.in_process import InProcess
 from opgauge.run.runner import Settings, run_case
@@ -65,3 +68,18 @@ def run_function(case, function, arrays="numpy"):
 
 def normal(*shape, dtype="float32", seed=0):
     return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
+
+
+@cache
+def edge_suite(op):
+    return Selection(op=op, suites=["edge"]).load().cases
+
+
+def share(cases, one_in=10):
+    """The directed cases, and a seeded share of the others. benchmarks/suites.py runs them all."""
+    return [
+        case
+        for case in cases
+        if not case.name.startswith(("edge_mix_", "edge_big_"))
+        or (zlib.crc32(case.name.encode()) % one_in == 0 and case.call.nbytes < 1 << 22)
+    ]

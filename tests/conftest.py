@@ -81,3 +81,12 @@ def arrays(request):
     if request.param == "torch":
         request.getfixturevalue("torch")
     return request.param
+
+
+@pytest.fixture
+def own_ops(monkeypatch):
+    """Ops that the test defines are forgotten afterwards."""
+    from opgauge.reference.ops import registry
+
+    registry.discover()
+    monkeypatch.setattr(registry, "_OPS", dict(registry._OPS))

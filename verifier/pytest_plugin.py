@@ -52,7 +52,8 @@ class _Tally:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "opgauge(op, paths, k, when, suite): one test for each case, given as opgauge_case",
+        "opgauge(op, paths, k, when, suite, dtype, attr, dim, kernel): "
+        "one test for each case, given as opgauge_case",
     )
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(_Tally())

@@ -1,5 +1,6 @@
 """What every WebGPU backend does with a plan, whichever implementation executes it."""
 
+import re
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -19,6 +20,8 @@ from opgauge.backends.wgsl.plan import Plan
 from opgauge.spec.formats import Array
 from opgauge.spec.signature import Call
 from opgauge.spec.views import View
+
+_EXCHANGES = re.compile(r"\b(workgroupBarrier|subgroup[A-Z]\w*)\s*\(")
 
 
 class WebGpuBackend(Backend, Executor):
@@ -96,6 +99,7 @@ class WebGpuBackend(Backend, Executor):
             ),
             unguarded=tuple(region.name for region in written if not region.guard),
             tunables=plan.tunables,
+            cooperates=any(_EXCHANGES.search(step.source) for step in plan.passes),
         )
 
     def _read_back(self, region: Region, guard: Array, tensor: Array | None) -> None:

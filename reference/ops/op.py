@@ -4,7 +4,7 @@ import inspect
 import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import TypeAlias
 
@@ -19,6 +19,7 @@ from opgauge.reference.primitives.leaves import placeholder
 from opgauge.spec.dtypes import USUAL_FLOATS
 from opgauge.spec.errors import BadDefinition, InvalidInput
 from opgauge.spec.formats import FORMATS, Array, Shape
+from opgauge.spec.forms import Form
 from opgauge.spec.shapes import Irregular, OutputRule
 from opgauge.spec.signature import Call, Signature, Tensor, TensorType
 
@@ -29,6 +30,10 @@ Formula: TypeAlias = Callable[..., Expr | tuple[Expr, ...]]
 @dataclass(frozen=True, kw_only=True)
 class Op(Signature):
     formula: Formula
+    forms: tuple[Form, ...] = field(default=(), hash=False)
+    """The ways in which generated cases call it, if the signature's rules do not say."""
+    sizes: Mapping[str, tuple[int, ...]] = field(default_factory=dict, hash=False)
+    """The only values that generated cases give to these dimensions."""
 
     @property
     def notes(self) -> str:

@@ -3,7 +3,7 @@
 from opgauge.reference import vocabulary as v
 from opgauge.reference.ops.registry import define
 from opgauge.reference.vocabulary import Expr
-from opgauge.spec.irregular import matmul_example
+from opgauge.spec.forms import Form
 from opgauge.spec.shapes import (
     Irregular,
 )
@@ -18,8 +18,17 @@ from opgauge.spec.signature import Signature, Tensor
             Tensor("B", Irregular("(..., K, N) or (K)"), "scale"),
         ),
         outputs=(Tensor("Y", Irregular("(..., M, N), as in NumPy")),),
-        example=matmul_example,
-    )
+    ),
+    forms=[
+        Form("batched", {"A": "... M K", "B": "... K N"}),
+        Form("one_B", {"A": "... M K", "B": "K N"}),
+        Form("one_A", {"A": "M K", "B": "... K N"}),
+        Form("stretched_A", {"A": "... 1 M K", "B": "H K N"}),
+        Form("stretched_B", {"A": "... H M K", "B": "... 1 K N"}),
+        Form("vector_A", {"A": "K", "B": "... K N"}),
+        Form("vector_B", {"A": "... M K", "B": "K"}),
+        Form("vectors", {"A": "K", "B": "K"}),
+    ],
 )
 def mat_mul(a: Expr, b: Expr) -> Expr:
     """The matrix product, with NumPy's rules for batches and vectors. Its sums are float32, in any

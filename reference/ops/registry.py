@@ -1,7 +1,7 @@
 """Defining an op, and finding one by name."""
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from opgauge.reference.ops.op import Formula, Op
 from opgauge.spec.errors import BadDefinition, InvalidInput, unknown
+from opgauge.spec.forms import Form
 from opgauge.spec.signature import Signature
 
 AnyFormula = TypeVar("AnyFormula", bound=Formula)
@@ -17,11 +18,20 @@ AnyFormula = TypeVar("AnyFormula", bound=Formula)
 _OPS: dict[str, Op] = {}
 
 
-def define(signature: Signature) -> Callable[[AnyFormula], AnyFormula]:
-    """A decorator that makes an op of a formula. One with a bundled op's id replaces it."""
+def define(
+    signature: Signature,
+    *,
+    forms: Sequence[Form] = (),
+    sizes: Mapping[str, Sequence[int]] | None = None,
+) -> Callable[[AnyFormula], AnyFormula]:
+    """A decorator that makes an op of a formula. One with a bundled op's id replaces it.
+
+    `forms` and `sizes` shape its generated cases, and do not limit what it may be called with.
+    """
+    only = {name: tuple(values) for name, values in (sizes or {}).items()}
 
     def register(formula: AnyFormula) -> AnyFormula:
-        op = Op(**vars(signature), formula=formula)
+        op = Op(**vars(signature), formula=formula, forms=tuple(forms), sizes=only)
         earlier = _OPS.get(op.id)
         if earlier is None or (is_bundled(earlier) and not is_bundled(op)):
             _OPS[op.id] = op

@@ -1,17 +1,30 @@
 """Rotary position embeddings."""
 
+from itertools import product
+
 from opgauge.reference import vocabulary as v
 from opgauge.reference.ops.registry import define
 from opgauge.reference.vocabulary import Expr
 from opgauge.spec.attributes import Choice, Int
 from opgauge.spec.formats import Shape
-from opgauge.spec.irregular import rotary_example
+from opgauge.spec.forms import Form
 from opgauge.spec.shapes import (
     Irregular,
 )
 from opgauge.spec.signature import Signature, Tensor
 
 _ANGLES = Irregular("(B, S, R/2), or (positions, R/2) with position_ids")
+
+
+def _form(packed: bool, partial: bool, per_token: bool) -> Form:
+    """Of a head, `pairs` pairs are rotated, and if it is `partial` then `spare` pairs are not."""
+    head = ["2*pairs", "2*spare"][: 1 + partial]
+    x = f"B S {'+'.join(f'H*{part}' for part in head)}" if packed else f"B H S {'+'.join(head)}"
+    table = "B S pairs" if per_token else "positions pairs"
+    inputs = {"X": x, "cos_cache": table, "sin_cache": table}
+    attrs = {"num_heads": "H" if packed else "0", "rotary_embedding_dim": head[0] * partial or "0"}
+    name = ("packed" if packed else "heads") + "_partial" * partial + "_per_token" * per_token
+    return Form(name, inputs if per_token else inputs | {"position_ids": "B S"}, attrs)
 
 
 @define(
@@ -33,8 +46,8 @@ _ANGLES = Irregular("(B, S, R/2), or (positions, R/2) with position_ids")
                 "rotary_embedding_dim", 0, "R, the elements of a head that are rotated; 0 means all"
             ),
         ),
-        example=rotary_example,
-    )
+    ),
+    forms=[_form(*choices) for choices in product((False, True), repeat=3)],
 )
 def rotary_embedding(
     x: Expr,

@@ -1,6 +1,14 @@
 import importlib.util
 
 import pytest
+from builders import edge_suite, share
+from strategies import EVERY_OP
+
+from opgauge.backends.interface import BackendSpec
+from opgauge.cases.case import Case
+from opgauge.cases.selection import Selection
+from opgauge.run import session
+from opgauge.run.runner import Settings
 
 
 @pytest.fixture(autouse=True)
@@ -9,12 +17,15 @@ def needs_onnx_runtime(missing):
         missing("onnxruntime is not installed")
 
 
-def test_the_cpu_provider_raises_no_false_alarm(verify):
-    small = "all([numel(shapes[n]) < 1e6 for n in ['X', 'input', 'A', 'data'] if has(n)])"
-    results = verify("--backend", "onnxruntime", "--when", small).report["results"]
-    bad = {(r["op"], r["case"]) for r in results if r["status"] in ("fail", "error")}
+def test_the_cpu_provider_raises_no_false_alarm():
+    cases = Selection(suites=["fixtures"]).load().cases
+    cases += [case for op in EVERY_OP for case in share(edge_suite(op))]
+    small = [case for case in cases if isinstance(case, Case) and case.call.nbytes < 1 << 22]
+    with session.started([BackendSpec("onnxruntime")]) as (workers, _):
+        results = list(session.run(small, workers, Settings()))
+    bad = {(result.op, result.case) for result in results if result.is_bad}
     # Its real faults: a one-pass variance, and a refusal to normalise an axis of length 0.
     assert ("ai.onnx.GroupNormalization", "edge_offset_1000_f32") in bad
     others = {each for each in bad if each[0] != "ai.onnx.GroupNormalization"}
     assert others == {("ai.onnx.LayerNormalization", "empty_rows")}
-    assert len({r["op"] for r in results if r["status"] == "pass"}) >= 22
+    assert len({result.op for result in results if result.status == "pass"}) >= 22

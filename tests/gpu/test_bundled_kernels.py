@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from builders import (
     UNSUPPORTED_PUBLIC_CASES,
+    edge_suite,
     gated_add,
     layer_norm,
     literal,
     make_case,
+    share,
     tensor,
     write_fixture,
 )
@@ -18,8 +20,8 @@ from strategies import EVERY_OP, OP_NAMES, case_parts
 from opgauge.backends.interface import BackendSpec, Buffers
 from opgauge.backends.poison import NAN_POISON
 from opgauge.backends.wgsl.kernels.ops import bundled_plan
-from opgauge.cases.recipe import Recipe
 from opgauge.cases.selection import Selection
+from opgauge.cases.sketch import Sketch
 from opgauge.fixtures import BUNDLED
 from opgauge.judge.judge import Judge, Rules
 from opgauge.judge.verdict import verdict
@@ -142,7 +144,7 @@ def test_routes_follow_the_devices_features(worker):
 
 @pytest.mark.parametrize("op", EVERY_OP)
 def test_the_generated_suites(worker, op):
-    for case in Selection(op=op, suites=["edge", "extreme"]).load().cases:
+    for case in share(edge_suite(op)) + Selection(op=op, suites=["extreme"]).load().cases:
         # The largest grids are folded by code that every op shares.
         if case.call.dtype != "bfloat16" and (case.call.nbytes < 1 << 24 or op == "GatedAdd"):
             result = run_case(case, worker, Settings())
@@ -170,7 +172,7 @@ def test_the_routes_for_hardware_also_work_here(adapter):
         ("GatedAdd", (3000,), 333, "float16", {}),
         ("BiasSplitGelu", (3000,), 334, "float32", {}),
     ]:
-        case = Recipe(find(op), dtype, leading, width, attrs=attrs).case("")
+        case = Sketch(find(op), dtype, leading, width, attrs=attrs).case()
         judge = Judge(case.call, case.make_inputs())
         outputs = {name: np.zeros(t.shape, t.dtype) for name, t in case.call.outputs.items()}
         backend.prepare(case.call)(Buffers(judge.inputs, outputs, NAN_POISON))

@@ -1,12 +1,17 @@
 from pathlib import Path
 
 import pytest
-from builders import gated_add, layer_norm, tensor
+from builders import edge_suite, gated_add, layer_norm, share, tensor
 from shaders import GATED_ADD_LAUNCH, SUM, gated_add_shader
 from strategies import EVERY_OP
 
+from opgauge.backends.interface import BackendSpec
+from opgauge.cases.case import Case
+from opgauge.cases.selection import Selection
 from opgauge.fixtures import BUNDLED
 from opgauge.reference.ops.registry import find
+from opgauge.run import session
+from opgauge.run.runner import Settings
 from opgauge.starters import write_starter
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -20,10 +25,14 @@ def test_the_smallest_launch_file(launch, adapter):
 
 
 @pytest.mark.parametrize("op", [op for op in EVERY_OP if (BUNDLED / find(op).id).is_dir()])
-def test_each_starter_passes(verify, tmp_path, wgpu, op):
+def test_each_starter_passes(tmp_path, wgpu, op):
     launch, _ = write_starter(find(op), tmp_path)
-    small = f"numel(shapes.{find(op).inputs[0].name}) < 1e5"
-    assert verify("--kernel", launch, "--when", small).returncode == 0
+    cases = Selection(op=op, suites=["fixtures"]).load().cases + share(edge_suite(op))
+    small = [case for case in cases if isinstance(case, Case) and case.call.nbytes < 1 << 20]
+    with session.started([BackendSpec(wgpu, kernel=launch)]) as (workers, _):
+        results = list(session.run(small, workers, Settings()))
+    assert not [result for result in results if result.is_bad]
+    assert any(result.status == "pass" and result.is_decided for result in results)
 
 
 def test_a_starter_never_overwrites(cli):

@@ -91,7 +91,8 @@ def test_a_failure_on_a_long_reduction_names_the_loop_cap(launch, adapter, devic
     dispatch = 1"""
     cases = [layer_norm("long", (1, 70000)), layer_norm("short", (1, 5000))]
     results = launch(SERIAL_COPY, toml, "--adapter", adapter, cases=cases).results
-    [note] = results["long"]["notes"]
+    assert results["long"]["status"] == "inapplicable"
+    note = results["long"]["reason"]
     assert "after 65,535 iterations" in note
     assert "try an adapter without a loop cap" in note
     assert (results["short"]["status"], results["short"]["notes"]) == ("fail", [])

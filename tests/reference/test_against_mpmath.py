@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from strategies import EVERY_OP, OP_NAMES, case_parts
 
 from opgauge.cases.fuzz import samples
+from opgauge.cases.space import Space
 from opgauge.judge.judge import Judge, Rules
 from opgauge.reference.numerics.exact import correctly_rounded, real
 from opgauge.reference.numerics.profiles import STRICT
@@ -52,7 +53,7 @@ def test_gelu_keeps_its_digits_in_the_negative_tail():
 
 @pytest.mark.parametrize("op", [op for op in EVERY_OP if op not in OP_NAMES])
 def test_the_other_ops_on_fuzzed_cases(op):
-    small = (each for each in samples(find(op), 0) if each.case().call.nbytes < 1500)
+    small = (each for each in samples(Space(find(op)), 0) if each.case().call.nbytes < 1500)
     for sample in islice(small, 12):
         call = sample.case().call
         truth = exact_outputs(call, sample.inputs)

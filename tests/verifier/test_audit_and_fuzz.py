@@ -1,7 +1,13 @@
 import json
 import shlex
 
-from builders import layer_norm, write_fixture
+import pytest
+from builders import edge_suite, layer_norm, share, write_fixture
+from strategies import EVERY_OP
+
+from opgauge.backends.interface import BackendSpec
+from opgauge.run import session
+from opgauge.run.runner import Settings
 
 
 def test_audit(cli, tmp_path):
@@ -62,6 +68,11 @@ def test_suites(verify):
     assert prefixes("--suite", "fixtures") == {"rank3"}
     assert prefixes("--suite", "edge") == {"edge"}
     assert prefixes("--suite", "extreme") == {"extreme"}
-    done = verify("--backend", "numpy", "--suite", "edge", "--suite", "extreme")
-    assert done.returncode == 0
-    assert all(name.startswith("extreme_") for name in done.not_passed)
+    assert verify("--backend", "numpy", "--suite", "extreme").returncode == 0
+
+
+@pytest.mark.parametrize("op", EVERY_OP)
+def test_numpy_passes_the_generated_cases(op):
+    with session.started([BackendSpec("numpy")]) as (workers, _):
+        results = session.run(share(edge_suite(op), one_in=5), workers, Settings())
+        assert not [result for result in results if result.status != "pass"]

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
+from builders import edge_suite, share
 from strategies import EVERY_OP, OP_NAMES
 
 from opgauge import check
 from opgauge.cases import patterns
-from opgauge.cases.recipe import Recipe
 from opgauge.cases.selection import Selection
+from opgauge.cases.sketch import Sketch
 from opgauge.judge.diagnosis import diagnosed
 from opgauge.judge.judge import Judge
 from opgauge.judge.verdict import verdict
@@ -16,10 +17,6 @@ from opgauge.planted.simulation import Simulation
 from opgauge.reference.ops.registry import find
 
 
-def edge_suite(op):
-    return Selection(op=op, suites=["edge"]).load().cases
-
-
 def bug(name):
     [found] = [each for each in BUGS if each.name == name]
     return found
@@ -28,7 +25,7 @@ def bug(name):
 def standard_normal(op, seed=0, **more):
     normal = patterns.normal()
     options = {"leading": (8,), "width": 4096, "data": normal, "seed": seed} | more
-    case = Recipe(find(op), roles=dict.fromkeys(("scale", "bias", "gate"), normal), **options).case(
+    case = Sketch(find(op), roles=dict.fromkeys(("scale", "bias", "gate"), normal), **options).case(
         ""
     )
     return Judge(case.call, case.make_inputs())
@@ -43,7 +40,7 @@ def test_the_edge_suite_catches_every_planted_bug(op):
 
 @pytest.mark.parametrize("op", EVERY_OP)
 def test_edge_cases_pass_every_control_and_reject_zeros(op):
-    for case in edge_suite(op):
+    for case in share(edge_suite(op)):
         if case.call.is_empty or case.call.nbytes > 1 << 20:
             continue
         judge = Judge(case.call, case.make_inputs())
@@ -56,9 +53,9 @@ def test_edge_cases_pass_every_control_and_reject_zeros(op):
 
 
 def test_the_edge_suite_is_deterministic():
-    first, second = (edge_suite("GatedRMSNorm")[40] for _ in range(2))
-    assert first.name == second.name
-    np.testing.assert_equal(first.make_inputs(), second.make_inputs())
+    first, second = edge_suite("GatedAdd"), Selection(op="GatedAdd", suites=["edge"]).load().cases
+    assert [case.name for case in first] == [case.name for case in second]
+    np.testing.assert_equal(first[300].make_inputs(), second[300].make_inputs())
 
 
 @pytest.mark.parametrize("seed", range(2))

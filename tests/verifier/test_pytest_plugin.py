@@ -124,7 +124,7 @@ def test_helper(opgauge_case, monkeypatch):
     monkeypatch.setattr(helpers, "product", np.subtract)
     opgauge_case.verify(kernel)
 
-@pytest.mark.opgauge("Softmax", suite="edge", when="attrs.axis == 0 and shapes.input[-1] > 1")
+@pytest.mark.opgauge("Softmax", k="edge_axis_0_f32", when="shapes.input[-1] > 1")
 def test_bound_keyword(opgauge_case):
     softmax = lambda x, axis: np.exp(x) / np.exp(x).sum(axis, keepdims=True)
     opgauge_case.verify(functools.partial(softmax, axis=-1))
@@ -180,7 +180,7 @@ class Last(torch.nn.Module):
     def forward(self, x):
         return x.softmax(-1)
 
-first_axis = pytest.mark.opgauge("Softmax", suite="edge", when="attrs.axis == 0")
+first_axis = pytest.mark.opgauge("Softmax", k="edge_axis_0_f32")
 compiled = functools.partial(torch.compile, backend="eager")
 
 @first_axis

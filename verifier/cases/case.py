@@ -31,6 +31,7 @@ from opgauge.spec.generators import (
     UnknownGenerator,
 )
 from opgauge.spec.signature import Call, TensorType
+from opgauge.spec.views import view_of
 
 Arrays: TypeAlias = Mapping[str, list[float]]
 
@@ -117,10 +118,13 @@ def resolve(spec: CaseSpec, op: Op, arrays: Arrays, path: Path | None = None) ->
         spelt_outputs = op.name_outputs({name: name for name in spec.outputs})
     call = op.bind(types, spec.attrs, {n: spec.outputs[s].dtype for n, s in spelt_outputs.items()})
 
-    sources = {}
-    for name, spelt in op.name_inputs({name: name for name in spec.inputs}).items():
+    sources, views = {}, {}
+    for position, (name, spelt) in enumerate(op.name_inputs({n: n for n in spec.inputs}).items()):
+        given, tensor = spec.inputs[spelt], call.inputs[name]
         with located(f"inputs.{spelt}"):
-            sources[name] = _input_source(name, spec.inputs[spelt], call, arrays)
+            sources[name] = _input_source(name, given, call, arrays)
+        if given.layout and (view := view_of(given.layout, tensor.shape, position)):
+            views[name] = view
 
     declared = {}
     for name, inferred in call.outputs.items():
@@ -131,7 +135,7 @@ def resolve(spec: CaseSpec, op: Op, arrays: Arrays, path: Path | None = None) ->
             )
 
     skip_gpu = spec.skip_gpu.reason if spec.skip_gpu else None
-    call = replace(call, tunables=spec.tunables, label=spec.name)
+    call = replace(call, tunables=spec.tunables, label=spec.name, views=views)
     return Case(spec.name, call, sources, declared, spec.requires, skip_gpu, path, spec=spec)
 
 

@@ -1,19 +1,22 @@
 """Which cases a command works on."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from opgauge.cases.case import Case, UnsupportedCase
-from opgauge.cases.edge import edge_cases, extreme_cases, is_telling
+from opgauge.cases.declined import guessed_conditions
 from opgauge.cases.loading import Loaded, load
-from opgauge.cases.sample import sample
+from opgauge.cases.space import NoPoint
+from opgauge.cases.steering import Steering
+from opgauge.cases.suites import SUITES, Suites
 from opgauge.fixtures import BUNDLED
+from opgauge.reference.ops.op import op_of
 from opgauge.reference.ops.registry import every_op, find
 from opgauge.reports.text import printable
 from opgauge.spec.errors import InvalidInput, unknown
-
-_GENERATORS = {"edge": edge_cases, "extreme": extreme_cases}
+from opgauge.spec.signature import Call
 
 
 @dataclass(frozen=True)
@@ -31,34 +34,66 @@ class Selection:
     file_name: str = "test.json"
     sampled: bool = False
     """Take only a few of the generated cases."""
+    steering: Steering = field(default_factory=Steering)
+    """Cases are generated inside it, and its options filter the fixtures."""
 
     def load(self) -> Loaded:
         op = find(self.op) if self.op else None
-        suites = dict.fromkeys(
-            self.suites or (["fixtures"] if self.paths else ["fixtures", "edge"])
-        )
+        suites = self._suites
         if self.paths and "fixtures" not in suites:
             raise InvalidInput("a PATH holds fixtures, so add --suite fixtures or leave it out")
+        for suite in suites:
+            if suite not in ("fixtures", *SUITES):
+                raise InvalidInput(unknown("suite", suite, ["fixtures", *SUITES]))
+        ops = self.steering.among([op] if op else every_op())
         loaded = (
             load(self.paths or [BUNDLED], op, self.file_name) if "fixtures" in suites else Loaded()
         )
-        for suite in suites:
-            if suite not in ("fixtures", *_GENERATORS):
-                raise InvalidInput(unknown("suite", suite, ["fixtures", *_GENERATORS]))
-            for each in [op] if op else every_op():
-                generated = _GENERATORS[suite](each) if suite in _GENERATORS else []
-                loaded.cases += sample(generated, is_telling) if self.sampled else generated
-        loaded.cases = [
-            case
-            for case in loaded.cases
-            if (self.text or "").lower() in f"{case.op_id}/{case.name}".lower()
-            and self.name in (None, case.name, printable(case.name))
-            and (not isinstance(case, Case) or case.suite != "edge" or is_telling(case))
-        ]
+        loaded.cases = list(filter(self._selects, loaded.cases))
+        misses = []
+        for each in ops:
+            try:
+                loaded.cases += self._generated(Suites(each, self.steering))
+            except NoPoint as miss:
+                misses.append(str(miss))
+        if len(misses) == len(ops):
+            loaded.warnings += misses[:1]
         if not loaded.cases:
-            raise InvalidInput("no case matches the selection")
+            raise InvalidInput("\n".join(["no case matches the selection", *misses[:1]]))
         check_sizes(loaded.cases, self.max_bytes)
         return loaded
+
+    def more_like(self, taken: Sequence[Call], declined: Sequence[Call]) -> list[Case]:
+        """If a kernel declined most calls, the generated cases that it seems likely to take."""
+        if self.name or not (conditions := guessed_conditions(taken, declined)):
+            return []
+        suites = Suites(op_of(taken[0]), self.steering.with_conditions(conditions))
+        tried = {call.label for call in (*taken, *declined)}
+        with suppress(NoPoint):
+            cases = (case for case in self._generated(suites) if case.name not in tried)
+            return [case for case in cases if case.call.nbytes <= self.max_bytes]
+        return []
+
+    @property
+    def _suites(self) -> list[str]:
+        default = ["fixtures"] if self.paths else ["fixtures", "edge"]
+        return list(dict.fromkeys(self.suites or default))
+
+    def _generated(self, suites: Suites) -> Iterator[Case]:
+        for suite in (suite for suite in self._suites if suite != "fixtures"):
+            if self.name is not None:
+                yield from filter(self._selects, filter(None, [suites.named(suite, self.name)]))
+            elif self.sampled:
+                yield from suites.sample()
+            else:
+                yield from suites.cases(suite, self.text or "")
+
+    def _selects(self, case: Case | UnsupportedCase) -> bool:
+        return (
+            (self.text or "").lower() in f"{case.op_id}/{case.name}".lower()
+            and self.name in (None, case.name, printable(case.name))
+            and (self.steering.selects(case.call) if isinstance(case, Case) else True)
+        )
 
 
 def check_sizes(cases: Sequence[Case | UnsupportedCase], max_bytes: int) -> None:

@@ -17,16 +17,23 @@ def audit(
     op: options.Op = None,
     keyword: options.Keyword = None,
     suite: options.Suites = None,
+    dtype: options.Dtypes = None,
+    attr: options.Attrs = None,
+    dim: options.Dims = None,
     max_size: options.MaxSize = "4GiB",  # type: ignore[assignment]
     plugin: options.Plugins = None,
 ) -> None:
     """Show which planted bugs a set of cases catches, and how its tolerances compare."""
     from opgauge.cases.case import Case
     from opgauge.cases.selection import Selection
+    from opgauge.cases.steering import Steering
     from opgauge.planted.audit import audit as run_audit
     from opgauge.reference.ops.op import op_of
 
-    loaded = Selection(paths or (), op, keyword, None, max_size, suite or ()).load()
+    steering = Steering.parse(dtype, attr, dim)
+    loaded = Selection(
+        paths or (), op, keyword, None, max_size, suite or (), steering=steering
+    ).load()
     cases = [case for case in loaded.cases if isinstance(case, Case)]
     left_out = [
         f"{c.name} is left out: {c.reason}" for c in loaded.cases if not isinstance(c, Case)

@@ -20,6 +20,9 @@ def export(
     case: options.CaseName = None,
     suite: options.Suites = None,
     when: options.When = None,
+    dtype: options.Dtypes = None,
+    attr: options.Attrs = None,
+    dim: options.Dims = None,
     profile: options.ProfileChoice = ProfileName.PORTABLE,
     accumulate: options.Accumulate = AccumulateName.FLOAT32,
     max_size: options.MaxSize = "4GiB",  # type: ignore[assignment]
@@ -30,11 +33,15 @@ def export(
     from opgauge.cases.case import Case
     from opgauge.cases.export import export_case
     from opgauge.cases.selection import Selection
+    from opgauge.cases.steering import Steering
     from opgauge.judge.judge import Rules
     from opgauge.reference.numerics.profiles import profile_named
     from opgauge.spec.expressions import evaluate, names_of
 
-    loaded = Selection(paths or (), op, keyword, case, max_size, suite or ()).load()
+    steering = Steering.parse(dtype, attr, dim, when)
+    loaded = Selection(
+        paths or (), op, keyword, case, max_size, suite or (), steering=steering
+    ).load()
     for warning in loaded.warnings:
         complain("warning", warning)
     cases = []

@@ -29,6 +29,9 @@ def fuzz(
     arrays: options.Arrays = None,
     op: Annotated[str | None, Option("--op", metavar="OP", help="Default: every op.")] = None,
     when: options.When = None,
+    dtype: options.Dtypes = None,
+    attr: options.Attrs = None,
+    dim: options.Dims = None,
     seed: Annotated[int, Option(help="The same seed gives the same cases.")] = 0,
     count: Annotated[
         int | None,
@@ -46,7 +49,8 @@ def fuzz(
     plugin: options.Plugins = None,
 ) -> None:
     """Run random cases. Shrink each op's first failure, and save it as a fixture."""
-    from opgauge.cases.fuzz import samples, shrink
+    from opgauge.cases.fuzz import search, shrink, spaces_of
+    from opgauge.cases.steering import Steering
     from opgauge.files import save_beside
     from opgauge.judge.judge import Rules
     from opgauge.reference.numerics.profiles import profile_named
@@ -64,19 +68,22 @@ def fuzz(
         [backend or ("wgpu" if kernel or adapter else "numpy")], adapter, kernel, arrays
     )
     ops = [find(name)] if (name := targets.op(op)) else every_op()
-    targets.check([next(samples(each, seed)).case() for each in ops], when)
+    spaces = spaces_of(ops, Steering.parse(dtype, attr, dim, when, targets.launch))
+    targets.check([space.anchor.case() for space in spaces], when)
     settings = Settings(Rules(profile_named(profile, accumulate)), timeout, when=when)
     limit = count or (200 if seconds is None else None)
     results: list[Result] = []
     with session.started(targets.required) as ([worker], _):
         print(printable(f"{worker.spec.name} on {worker.device.name}, seed {seed}"))
         run = partial(run_case, worker=worker, settings=settings)
-        for each in ops:
-            deadline = time.monotonic() + (float("inf") if seconds is None else seconds / len(ops))
+        for space in spaces:
+            deadline = time.monotonic() + (
+                float("inf") if seconds is None else seconds / len(spaces)
+            )
             counts: Counter[str] = Counter()
             lines = []
-            for sample in islice(samples(each, seed), limit):
-                counts[(result := run(sample.case())).status] += 1
+            for sample, result in islice(search(space, seed, run, worker.spec.is_function), limit):
+                counts[result.status] += 1
                 results.append(result)
                 if result.is_bad:
                     sample, result = shrink(sample, result, run, _SHRINK_SECONDS)
@@ -91,6 +98,6 @@ def fuzz(
                     lines = [f"shrunk to {shapes}, saved as {path}", *explanation(result)]
                 if result.is_bad or time.monotonic() > deadline:
                     break
-            print(f"{each.name}: {', '.join(f'{n} {status}' for status, n in counts.items())}")
+            print(f"{space.op.name}: {', '.join(f'{n} {status}' for status, n in counts.items())}")
             print("".join(f"    {printable(line)}\n" for line in lines), end="", flush=True)
     conclude(Report(devices={worker.spec.name: worker.description}, results=results))

@@ -96,7 +96,23 @@ Arrays = Annotated[
 ]
 When = Annotated[
     str | None,
-    Option(metavar="EXPR", help="Run a case only if this holds: 'shapes.X[-1] % 4 == 0'."),
+    Option(metavar="EXPR", help="Only cases for which this holds: 'shapes.X[-1] % 4 == 0'."),
+]
+Dtypes = Annotated[
+    list[str] | None,
+    Option(
+        "--dtype",
+        metavar="NAME",
+        help="Only this dtype, or as TENSOR=NAME that of one tensor. May be repeated.",
+    ),
+]
+Attrs = Annotated[
+    list[str] | None,
+    Option("--attr", metavar="NAME=VALUE", help="Only these values of an attribute: axis=0,-1."),
+]
+Dims = Annotated[
+    list[str] | None,
+    Option("--dim", metavar="NAME=SIZE", help="Only these sizes of a dimension: K=64,128."),
 ]
 Timeout = Annotated[
     float, Option(min=0.001, max=1e6, metavar="SECONDS", help="For one run of a kernel.")

@@ -29,6 +29,9 @@ def verify(
     case: options.CaseName = None,
     suite: options.Suites = None,
     when: options.When = None,
+    dtype: options.Dtypes = None,
+    attr: options.Attrs = None,
+    dim: options.Dims = None,
     profile: options.ProfileChoice = ProfileName.PORTABLE,
     accumulate: options.Accumulate = AccumulateName.FLOAT32,
     tolerance: Annotated[
@@ -60,6 +63,7 @@ def verify(
     failure or error, and 2 otherwise.
     """
     from opgauge.cases.selection import Selection
+    from opgauge.cases.steering import Steering
     from opgauge.judge.judge import Rules
     from opgauge.reference.numerics.profiles import profile_named
     from opgauge.reports.terminal import Terminal
@@ -72,13 +76,14 @@ def verify(
     files = verify_files() if list_only else verify_files(json, junit, html)
     report, terminal = files.report, Terminal(files.terminal, verbose)
     report.profile, report.accumulate, report.tolerance = profile, accumulate, tolerance
-    report.sampled = not any([paths, op, kernel, outputs, keyword, case, suite, when])
+    filters = [keyword, case, suite, when, dtype, attr, dim]
+    report.sampled = not any([paths, op, kernel, outputs, *filters])
     try:
         with files.recording():
             load_plugins(plugin or ())
             targets = Targets(backend or (), adapter, kernel, arrays, outputs)
             required = targets.required
-            loaded = Selection(
+            selection = Selection(
                 paths or (),
                 targets.op(op),
                 keyword,
@@ -86,7 +91,9 @@ def verify(
                 max_size,
                 suite or (),
                 sampled=report.sampled,
-            ).load()
+                steering=Steering.parse(dtype, attr, dim, when, targets.launch),
+            )
+            loaded = selection.load()
             targets.check(loaded.cases, when)
             waivers = Waivers.read(expected_failures) if expected_failures else Waivers()
             for warning in loaded.warnings:
@@ -107,6 +114,13 @@ def verify(
                 total = len(loaded.cases) * len(workers)
                 for result in terminal.follow(results, total):
                     report.results.append(result)
+                for worker in workers:
+                    if not (stop_early and any(result.is_bad for result in report.results)):
+                        more = session.second_round(selection, loaded.cases, worker, report.results)
+                        results = session.run(more, [worker], settings, waivers, stop_early)
+                        total += len(more)
+                        for result in terminal.follow(results, len(more)):
+                            report.results.append(result)
             if len(report.results) < total:
                 report.cut_off = "-x stopped it at the first failure"
             else:

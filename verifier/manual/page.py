@@ -8,7 +8,8 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from opgauge.cases import patterns
-from opgauge.cases.recipe import Recipe
+from opgauge.cases.factors import Factors, T
+from opgauge.cases.sketch import Sketch
 from opgauge.judge.judge import Judge, Rules
 from opgauge.planted.bugs import bugs_for
 from opgauge.reference.ir.printer import formula_lines, step_texts
@@ -41,15 +42,14 @@ def op_page(op: Op) -> str:
     floats = [attr.name for attr in op.attrs if isinstance(attr, Float)]
     symbols = {float(np.float32(0.0123 + number)): name for number, name in enumerate(floats)}
     attrs = {name: value for value, name in symbols.items()}
-    graph = graph_of(Recipe(op, "float16", attrs=attrs, left_out=frozenset()).call())
+    narrow = "float16" if "float16" in Factors(op).levels[T] else None
+    graph = graph_of(Sketch(op, narrow, attrs=attrs, left_out=frozenset()).point().call)
     texts = step_texts(graph, symbols)
     roundings = [
         (texts[step.args[0]], step.params) for step in graph.steps if step.primitive.name == "round"
     ]
     summary, _, sources = op.notes.partition("\n---\n")
-    example = Recipe(
-        op, leading=(1,), width=2 if op.example else 4, left_out=frozenset(op.optional)
-    )
+    example = Sketch(op, leading=(1,), width=2 if op.forms else 4, left_out=frozenset(op.optional))
     return _TEMPLATES.get_template("page.md").render(
         op=op,
         summary=summary.strip(),
@@ -57,14 +57,14 @@ def op_page(op: Op) -> str:
         formula=formula_lines(graph, symbols),
         roundings=roundings,
         special={label: _behaviour(replace(example, data=p)) for label, p in _SPECIAL_ROWS.items()},
-        empty={label: _outputs(recipe) for label, recipe in _empty_recipes(example)},
+        empty={label: _outputs(sketch) for label, sketch in _empty_sketchs(example)},
         example=_example(example),
         bugs={kind: list(bugs) for kind, bugs in groupby(bugs_for(op), lambda bug: bug.kind)},
     )
 
 
-def _example(recipe: Recipe) -> dict[str, object]:
-    case = recipe.case("")
+def _example(sketch: Sketch) -> dict[str, object]:
+    case = sketch.case()
     inputs = {
         name: (np.round(values * 4) / 4).astype(values.dtype)
         for name, values in case.make_inputs().items()
@@ -81,9 +81,9 @@ def _example(recipe: Recipe) -> dict[str, object]:
     }
 
 
-def _behaviour(recipe: Recipe) -> list[str]:
+def _behaviour(sketch: Sketch) -> list[str]:
     """What the result is, and whether each of two profiles can judge it."""
-    case = recipe.case("")
+    case = sketch.case()
     cells = []
     for profile in (PORTABLE, STRICT):
         [expected] = Judge(case.call, case.make_inputs(), rules=Rules(profile)).expected().values()
@@ -97,14 +97,14 @@ def _share(mask: Array, yes: str, no: str) -> str:
     return yes if mask.all() else f"partly {no}" if mask.any() else no
 
 
-def _empty_recipes(example: Recipe) -> Iterator[tuple[str, Recipe]]:
+def _empty_sketchs(example: Sketch) -> Iterator[tuple[str, Sketch]]:
     yield "With no rows", replace(example, leading=(0,))
     yield "With rows of length 0", replace(example, width=0)
 
 
-def _outputs(recipe: Recipe) -> str:
+def _outputs(sketch: Sketch) -> str:
     try:
-        call: Call = recipe.call()
+        call: Call = sketch.point().call
     except InvalidInput:
         return "the call is invalid"
     return "the output is empty" if call.is_empty else "the output is not empty"

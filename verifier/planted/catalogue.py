@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TypeAlias
 
-from opgauge.cases.recipe import Recipe, reduction_attribute
+from opgauge.cases.factors import Factors
+from opgauge.cases.sketch import Sketch
 from opgauge.planted.simulation import Simulation
 from opgauge.reference.ops.op import Op, graph_of
 from opgauge.spec.attributes import Choice
@@ -44,13 +45,13 @@ class Planted:
 @cache
 def traits(op: Op) -> frozenset[str]:
     """The words in an op's formula, the roles and attributes in its signature, and the like."""
-    steps = graph_of(Recipe(op, "float16", left_out=frozenset()).call()).steps
+    steps = graph_of(Sketch(op, "float16", left_out=frozenset()).point().call).steps
     found = {step.primitive.name for step in steps} | {attr.name for attr in op.attrs}
     found |= {tensor.role for tensor in op.tensors}
     facts = {
         "reduction": found & {"sum", "mean", "matmul"},
         "required_rounding": any(step.params.get("required") for step in steps),
-        "axis_attribute": reduction_attribute(op),
+        "axis_attribute": Factors(op).reduction,
         "choice": any(isinstance(attr, Choice) and attr.values[1:] for attr in op.attrs),
         "optional_input": any(tensor.optional and tensor.role != "index" for tensor in op.inputs),
         "broadcast": any(

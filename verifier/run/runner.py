@@ -163,7 +163,15 @@ class _Trial:
             result.status, result.reason = "fail", fault
         if result.status == "fail":
             with suppress(KernelError):  # A probe that dies must not cost the verdict.
-                result.notes += filter(None, [self.worker.advise(self.judge.graph.reduction)])
+                self._weigh(self.worker.advise(self.judge.graph.reduction), first)
+
+    def _weigh(self, quirk: str | None, ran: Ran) -> None:
+        """A quirk of long loops voids a failure where one invocation walks the whole of a sum."""
+        is_product = any(step.primitive.name == "matmul" for step in self.judge.graph.steps)
+        if quirk and (is_product or not ran.report.cooperates):
+            self.result.status, self.result.reason, self.result.outputs = "inapplicable", quirk, []
+        elif quirk:
+            self.result.notes.append(quirk)
 
     def _repeat(self, first: Ran, left: dict[str, Leftovers]) -> str | None:
         """Run on other poison, and name the memory fault that a different result points to."""

@@ -5,6 +5,8 @@ from contextlib import ExitStack, contextmanager
 
 from opgauge.backends.interface import BackendSpec
 from opgauge.cases.case import Case, UnsupportedCase
+from opgauge.cases.declined import taken_and_declined
+from opgauge.cases.selection import Selection
 from opgauge.results import Result
 from opgauge.run.replay import replay_command
 from opgauge.run.runner import Settings, run_case
@@ -53,3 +55,17 @@ def run(
             yield result
             if stop_early and result.is_bad:
                 return
+
+
+def second_round(
+    selection: Selection,
+    cases: Sequence[Case | UnsupportedCase],
+    worker: Worker,
+    results: Sequence[Result],
+) -> list[Case]:
+    """For a Python kernel that declined most cases, more like those that it took."""
+    if not worker.spec.is_function:
+        return []
+    outcomes = {result.case: result for result in results if result.backend == worker.spec.name}
+    generated = [case for case in cases if isinstance(case, Case) and case.suite != "fixtures"]
+    return selection.more_like(*taken_and_declined((c.call, outcomes[c.name]) for c in generated))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from opgauge.backends.interface import BackendSpec
 from opgauge.backends.wgsl.launch.loading import read_launch
+from opgauge.backends.wgsl.launch.model import LaunchFile
 from opgauge.cases.case import Case, UnsupportedCase
 from opgauge.reference.ops.registry import find
 from opgauge.spec.errors import InvalidInput, located
@@ -46,6 +47,10 @@ class Targets:
     def optional(self) -> list[BackendSpec]:
         """With nothing named, wgpu runs too where it can."""
         return [BackendSpec("wgpu")] if self == Targets() else []
+
+    @property
+    def launch(self) -> LaunchFile | None:
+        return read_launch(self.kernel, find) if self.kernel else None
 
     def op(self, given: str | None) -> str | None:
         """The op to select. A launch file names its own."""

@@ -1,17 +1,19 @@
 """What the pytest plug-in hands to a test."""
 
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import pytest
 
 from opgauge.backends.interface import BackendSpec
 from opgauge.cases.case import Case, UnsupportedCase
 from opgauge.cases.selection import Selection
+from opgauge.cases.steering import Steering
 from opgauge.judge.judge import Rules
 from opgauge.reference.numerics.profiles import profile_named
 from opgauge.reports.text import explanation, printable
@@ -24,6 +26,9 @@ from opgauge.run.worker import Worker
 from opgauge.spec.errors import InvalidInput
 from opgauge.spec.expressions import evaluate, names_of
 
+Limit: TypeAlias = str | Sequence[str] | Mapping[str, Any]
+"""As on the command line, or as a table: `"K=64,128"` or `{"K": [64, 128]}`."""
+
 
 def select(
     folder: Path,
@@ -32,13 +37,30 @@ def select(
     k: str | None = None,
     when: str | None = None,
     suite: str | None = None,
+    dtype: Limit = (),
+    attr: Limit = (),
+    dim: Limit = (),
+    kernel: str | Path | None = None,
 ) -> list[Case | UnsupportedCase]:
     files = [folder / path for path in ([paths] if isinstance(paths, str | Path) else paths)]
+    targets = Targets(kernel=folder / kernel if kernel else None)
+    dtypes, attrs, dims = map(_as_options, (dtype, attr, dim))
+    steering = Steering.parse(dtypes, attrs, dims, when, targets.launch)
+    suites = [suite] if suite else []
     return [
         case
-        for case in Selection(files, op, k, suites=[suite] if suite else []).load().cases
+        for case in Selection(files, targets.op(op), k, suites=suites, steering=steering)
+        .load()
+        .cases
         if not isinstance(case, Case) or evaluate(when or True, names_of(case.call))
     ]
+
+
+def _as_options(limit: Limit) -> list[str]:
+    if not isinstance(limit, Mapping):
+        return [limit] if isinstance(limit, str) else list(limit)
+    listed = {n: each if isinstance(each, list | tuple) else [each] for n, each in limit.items()}
+    return [f"{name}={json.dumps(values)[1:-1]}" for name, values in listed.items()]
 
 
 @dataclass

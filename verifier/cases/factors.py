@@ -1,0 +1,282 @@
+"""What can vary between two cases of an op, as read from its signature."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from opgauge.cases import patterns
+from opgauge.reference.ops.op import Op
+from opgauge.spec.attributes import Attribute, Axes, Axis, Choice, FirstAxis, Float, Int
+from opgauge.spec.errors import BadDefinition, InvalidInput, unknown
+from opgauge.spec.forms import Form
+from opgauge.spec.shapes import (
+    Broadcasts,
+    BroadcastsTo,
+    Dims,
+    Elements,
+    InputRule,
+    Irregular,
+    Scope,
+    Term,
+    solve,
+)
+from opgauge.spec.signature import Call, Tensor
+from opgauge.spec.views import LAYOUTS
+
+Kind: TypeAlias = Literal[
+    "T", "form", "rank", "outer", "dim", "attr", "given", "dtype", "shaped", "values", "layout"
+]
+
+
+class Factor(NamedTuple):
+    kind: Kind
+    name: str = ""
+
+
+Values: TypeAlias = Mapping[Factor, Any]
+Levels: TypeAlias = dict[Factor, tuple[Any, ...]]
+"""The values that each factor takes. The first is its usual one."""
+
+T, FORM, RANK, LAYOUT = Factor("T"), Factor("form"), Factor("rank"), Factor("layout")
+DATA = Factor("values", "data")
+OUTER = Factor("outer")
+"""The extents of `...` before its named ones. Only a directed case chooses them."""
+
+# On and off the multiples of vectors, subgroups and tiles. 24, 72 and 104 are odd numbers of them.
+_LAST_AXIS = (8, 1, 2, 3, 4, 17, 24, 64, 72, 104, 128, 130, 256, 257, 1031, 4096)
+_NEXT_TO_LAST = (3, 1, 2, 8, 17, 24, 64, 72, 130, 257, 1028)
+_EARLIER_AXIS = (2, 1, 3, 5, 8, 33)
+_FAR = 2
+"""From this many axes before the last, a dimension only counts things."""
+_GUARDS = (1e-6, 1e-12, 0.1)
+_COUNTS = (1, 2, 3, 6, 24, 65)
+_AXES = ((-1,), (0,), (), (-2,), (0, -1), (1, 2))
+_STRETCHES = ("scalar", "1", "n", "nn", "n1", "1nn", "n1n", "nn1", "n11", "nnn")
+"""The last axes of an input that broadcasts: n has the full extent, and 1 is stretched."""
+
+
+@dataclass(frozen=True)
+class Factors:
+    op: Op
+
+    @cached_property
+    def levels(self) -> Levels:
+        op, levels = self.op, Levels()
+        levels[FORM] = tuple(self.forms)
+        if self.rest_names:
+            least = self.named_axes + (self.width in self.rest)
+            ranks = (self.named_axes + 1, least, least + 1, least + 2, least + 4)
+            levels[RANK] = (max(2, ranks[0]), *ranks)
+        levels |= self._sizes()
+        levels |= {Factor("attr", attr.name): _attribute_levels(attr) for attr in self._free_attrs}
+        for tensor in op.tensors:
+            if tensor.optional and all(self._may_have(form, tensor) for form in self.forms):
+                levels[Factor("given", tensor.name)] = (tensor in op.inputs, True, False)
+            if len(tensor.fixed_dtypes) > 1 and tensor is not self.typed:
+                levels[Factor("dtype", tensor.name)] = tensor.fixed_dtypes
+        for tensor in op.inputs:
+            if isinstance(tensor.shape, BroadcastsTo | Broadcasts):
+                levels[Factor("shaped", tensor.name)] = ("usual", *_STRETCHES)
+        for role, named in patterns.NAMED.items():
+            if self.drawn_as(role):
+                levels[Factor("values", role)] = ("usual", *named)
+        levels[LAYOUT] = ("contiguous", *LAYOUTS)
+        levels[T] = self.typed.fixed_dtypes or op.dtypes
+        return {factor: tuple(dict.fromkeys(values)) for factor, values in levels.items()}
+
+    @cached_property
+    def usual(self) -> dict[Factor, Any]:
+        return {factor: values[0] for factor, values in self.levels.items()}
+
+    @cached_property
+    def dims(self) -> list[Factor]:
+        return [factor for factor in self.levels if factor.kind == "dim"]
+
+    @cached_property
+    def forms(self) -> dict[str, Form]:
+        forms = {form.name: form for form in self.op.forms or [Form("", {})]}
+        if len(forms) < len(self.op.forms):
+            raise BadDefinition(f"two forms of {self.op.name} have the same name")
+        return forms
+
+    @cached_property
+    def rules(self) -> dict[str, dict[str, InputRule]]:
+        """For each form, the shape rule of each input that it can have."""
+        return {name: self._rules_of(form) for name, form in self.forms.items()}
+
+    @cached_property
+    def attr_terms(self) -> dict[str, dict[str, Term]]:
+        """For each form, the attributes that follow from dimensions."""
+        named = self._depths
+        counts = {a.name: a.name for a in self.op.attrs if isinstance(a, Int) and a.name in named}
+        return {
+            name: {attr: Term(str(text)) for attr, text in {**counts, **form.attrs}.items()}
+            for name, form in self.forms.items()
+        }
+
+    @cached_property
+    def typed(self) -> Tensor[InputRule]:
+        """The input whose type is T."""
+        return min(self.op.inputs, key=lambda tensor: bool(tensor.fixed_dtypes))
+
+    @cached_property
+    def reduction(self) -> FirstAxis | Axis | Axes | None:
+        return next((a for a in self.op.attrs if isinstance(a, FirstAxis | Axis | Axes)), None)
+
+    @cached_property
+    def guard(self) -> Float | None:
+        return next((a for a in self.op.attrs if isinstance(a, Float) and a.is_guard), None)
+
+    def drawn_as(self, role: str) -> list[str]:
+        """The inputs that follow a role's factor. Without data, the first like it stands in."""
+        inputs = self.op.inputs
+        like_data = [t.name for t in inputs if t.role in ("gate", "scale", "bias")]
+        data = [t.name for t in inputs if t.role == "data"] or like_data[:1]
+        if role == "data":
+            return data
+        return [t.name for t in inputs if t.role == role and t.name not in data]
+
+    def dims_of(self, call: Call) -> dict[str, int]:
+        """The dimensions of a call that was not generated, by the first form that fits it."""
+        for form, rules in self.rules.items():
+            scope = Scope({}, dict(call.dims))
+            with suppress(InvalidInput, KeyError):
+                given = [(rules[name], tensor.shape) for name, tensor in call.inputs.items()]
+                patterns = [(rule, shape) for rule, shape in given if isinstance(rule, Dims)]
+                equations = [
+                    each for rule, shape in patterns for each in rule.equations(shape, scope)
+                ]
+                terms = self.attr_terms[form].items()
+                equations += [(term, call.attrs[name]) for name, term in terms if term.names]
+                solve(equations, scope.dims)
+                for rule, shape in patterns:
+                    rule.check(shape, scope)
+                together = [shape for rule, shape in given if isinstance(rule, Broadcasts)]
+                rest = scope.rest or np.broadcast_shapes(*together)
+                return scope.dims | dict(zip(self.rest_names, reversed(rest), strict=False))
+        return {}
+
+    def pattern(self, form: str) -> Dims:
+        """That of the form's first input with one. It says which dimension is the width."""
+        rules = self.rules[form].values()
+        shaped = (
+            rule for rule in rules if isinstance(rule, Dims | Broadcasts) and rule != Dims("")
+        )
+        return first if isinstance(first := next(shaped, Dims("")), Dims) else Dims("...")
+
+    @cached_property
+    def named_axes(self) -> int:
+        """What the rank counts besides the axes of `...`."""
+        return len(self._open[0].terms) if self._open else 0
+
+    @cached_property
+    def rest_names(self) -> list[str]:
+        """Names for the last extents of `...`, from the right."""
+        if not self._open:
+            return []
+        after = min(2, len(self._open[0].terms) - self._open[0].named_first)
+        names = ("width", "rows", "batch")[after:][: 2 if self._open[0].named_first else None]
+        return [f"outer_{name}" if name in self._depths else name for name in names]
+
+    @cached_property
+    def rest(self) -> list[Factor]:
+        return [Factor("dim", name) for name in self.rest_names]
+
+    @cached_property
+    def width(self) -> Factor | None:
+        """The dimension along which a row of data runs."""
+        first = self.pattern(next(iter(self.forms)))
+        if first.pattern.endswith("..."):
+            return self.rest[0]
+        names = [name for term in first.terms for name in term.names]
+        return Factor("dim", names[-1]) if names else None
+
+    @cached_property
+    def _open(self) -> list[Dims]:
+        rules = [rule for form in self.rules.values() for rule in form.values()]
+        dims = (Dims("...") if isinstance(rule, Broadcasts) else rule for rule in rules)
+        return [rule for rule in dims if isinstance(rule, Dims) and rule.open]
+
+    @property
+    def _free_attrs(self) -> list[Attribute]:
+        forms = self.attr_terms.values()
+        return [attr for attr in self.op.attrs if any(attr.name not in terms for terms in forms)]
+
+    def _may_have(self, form: str, tensor: Tensor[Any]) -> bool:
+        return tensor in self.op.outputs or tensor.name in self.rules[form]
+
+    def _rules_of(self, form: Form) -> dict[str, InputRule]:
+        op, rules = self.op, dict[str, InputRule]()
+        for kind, given, known in (
+            ("input", form.inputs, [tensor.name for tensor in op.inputs]),
+            ("attribute", form.attrs, [attr.name for attr in op.attrs]),
+        ):
+            for name in set(given).difference(known):
+                raise BadDefinition(f"a form of {op.name}: {unknown(kind, name, known)}")
+        for tensor in op.inputs:
+            if tensor.name in form.inputs:
+                rules[tensor.name] = Dims(form.inputs[tensor.name])
+            elif not isinstance(tensor.shape, Irregular):
+                rules[tensor.name] = tensor.shape
+            elif not tensor.optional:
+                raise BadDefinition(
+                    f"{op.name} gives the shape of {tensor.name} only in words, so no case can be "
+                    "generated: give it a pattern in each of define(..., forms=[Form(...)])"
+                )
+        return rules
+
+    @cached_property
+    def _depths(self) -> dict[str, int]:
+        """Each name in a pattern, with how far from the last axis it lies where it first occurs."""
+        depths: dict[str, int] = {}
+        for form, rules in self.rules.items():
+            for rule in rules.values():
+                if isinstance(rule, Elements):
+                    depths.setdefault(rule.name, 0)
+                for name, depth in _places(rule) if isinstance(rule, Dims) else ():
+                    depths.setdefault(name, depth)
+            for text in self.forms[form].attrs.values():
+                depths |= {name: _FAR for name in Term(str(text)).names if name not in depths}
+        return depths
+
+    def _sizes(self) -> Levels:
+        first = self._open[0] if self._open else Dims("")
+        after = len(first.terms) - first.named_first
+        # After named axes, `...` holds a map or a sequence, and only its last extent is special.
+        step = _FAR if first.named_first else 1
+        rest = [(name, after + step * number) for number, name in enumerate(self.rest_names)]
+        depths = dict(reversed(rest)) | self._depths
+        for name in self.op.sizes.keys() - depths.keys():
+            raise BadDefinition(f"sizes of {self.op.name}: {unknown('dimension', name, depths)}")
+        by_depth = (_LAST_AXIS, _NEXT_TO_LAST, _EARLIER_AXIS)
+        return {Factor("dim", name): by_depth[min(depth, _FAR)] for name, depth in depths.items()}
+
+
+def _places(rule: Dims) -> Iterator[tuple[str, int]]:
+    for number, term in enumerate(rule.terms):
+        depth = len(rule.terms) - 1 - number + (rule.open and number < rule.named_first)
+        # In `G*C+P`, C runs along the axis, G counts groups of it, and P is the lesser part.
+        for later, product in enumerate(term.products):
+            names = [name for name in product if name in term.names]
+            yield from ((name, _FAR) for name in names[:-1])
+            yield from ((name, depth + _FAR * bool(later)) for name in names[-1:])
+
+
+def _attribute_levels(attr: Attribute) -> tuple[Any, ...]:
+    match attr:
+        case Choice():
+            return attr.values
+        case Int():
+            return (2 if attr.default is None else attr.default, *_COUNTS)
+        case Float() if attr.is_guard:
+            return (attr.default, *_GUARDS)
+        case Float():
+            others = (factor * (attr.default or 1) for factor in (-0.75, 2.5, 0.5))
+            return (attr.default, *[float(f"{x:g}") for x in others if x >= attr.minimum][:2])
+        case Axes():
+            return (*_AXES, tuple(attr.default))
+    return (-1, attr.default, 0, 1, -2)

@@ -1,0 +1,156 @@
+"""The generated suites of an op, and finding one of their cases again by its name."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import islice
+
+from opgauge.cases.case import Case
+from opgauge.cases.covering import Covering
+from opgauge.cases.directed import Directed, edge_points, extreme_points
+from opgauge.cases.factors import Factors, T, Values
+from opgauge.cases.large import Large
+from opgauge.cases.limits import Limits, elements
+from opgauge.cases.names import Names
+from opgauge.cases.point import Point
+from opgauge.cases.sample import sample
+from opgauge.cases.sifting import can_decide
+from opgauge.cases.space import Space
+from opgauge.cases.steering import Steering
+from opgauge.reference.ops.op import Op
+
+_DIRECTED = {"edge": edge_points, "extreme": extreme_points}
+SUITES = tuple(_DIRECTED)
+MIXED, LARGE, MOVED = "edge_mix_", "edge_big_", "_but_"
+"""How the names of the covering array and of the large cases start, and how a move is marked."""
+_MOVED_BUDGET = 1 << 20
+_MOVED_TO_DTYPES = 2
+_LARGEST_SIFTED = 1 << 25
+_SAMPLED_MIXES = 3
+
+
+@dataclass(frozen=True)
+class Suites:
+    op: Op
+    steering: Steering
+
+    def cases(self, suite: str, text: str = "") -> Iterator[Case]:
+        """Those with `text` in `op id/name`. Nothing is sifted that cannot lead to one."""
+
+        def matches(name: str) -> bool:
+            return text.lower() in f"{self.op.id}/{name}".lower()
+
+        yield from self.directed(suite, matches)
+        if suite == "edge":
+            for start, cases in ((MIXED, self.covering), (LARGE, self.large)):
+                _, slash, tail = text.rpartition("/")
+                if matches("") or self._names.may_hold(f"_{tail}" if slash else text, [start]):
+                    yield from (case for case in cases() if matches(case.name))
+
+    def directed(self, suite: str, wanted: Callable[[str], bool]) -> Iterator[Case]:
+        for each in self._steered(suite):
+            if wanted(each.name) and (suite != "edge" or can_decide(each.point)):
+                yield each.point.case(each.name, each.declared, suite)
+
+    def covering(self) -> Iterator[Case]:
+        for point in Covering(self.space, partial(self._kept, MIXED)):
+            yield point.case(MIXED + self._names.of(point))
+
+    def large(self) -> Iterator[Case]:
+        seen = set()
+        for point in Large(self.space, partial(self._kept, LARGE)):
+            if (name := LARGE + self._names.of(point)) not in seen:
+                seen.add(name)
+                yield point.case(name)
+
+    def named(self, suite: str, name: str) -> Case | None:
+        """The case of this name, however the run that first made it was steered."""
+        found = self._read(suite, name)
+        if not found or not Limits(self._factors, Steering()).admits(found.point):
+            return None
+        # A name may spell any size, and one that is too large is refused before it is allocated.
+        sifted = suite == "edge" and elements(found.point) <= _LARGEST_SIFTED
+        if sifted and not can_decide(found.point):
+            return None
+        return found.point.case(name, found.declared, suite)
+
+    def sample(self) -> list[Case]:
+        """A few small cases of the edge suite, with no more sifted than it takes to find them."""
+        points = {each.name: each.point for each in self._steered("edge")}
+        cases = (point.case(name) for name, point in points.items())
+        few = sample(cases, lambda case: can_decide(points[case.name]))
+        return [*few, *islice(self.covering(), _SAMPLED_MIXES)]
+
+    @cached_property
+    def space(self) -> Space:
+        return Space(self.op, self.steering)
+
+    @cached_property
+    def _factors(self) -> Factors:
+        return Factors(self.op)
+
+    @cached_property
+    def _names(self) -> Names:
+        return Names(self._factors)
+
+    def _kept(self, start: str, point: Point) -> Point | None:
+        seeded = point.seeded(_seed(start + self._names.of(point)))
+        return seeded if can_decide(seeded) else None
+
+    def _read(self, suite: str, name: str) -> Directed | None:
+        for start in (MIXED, LARGE):
+            if suite == "edge" and name.startswith(start):
+                values = self._names.read(name.removeprefix(start))
+                point = Point(self._factors, {**self._factors.usual, **(values or {})}, _seed(name))
+                return Directed(name, "", point) if values else None
+        for each in _DIRECTED[suite](self._factors):
+            if name == each.name:
+                return each
+            changes = name.removeprefix(each.name + MOVED)
+            if changes != name and (values := self._names.read(changes)):
+                return replace(each, point=each.point.but(values))
+        return None
+
+    def _steered(self, suite: str) -> Iterator[Directed]:
+        """The directed points, each moved to where the kernel takes it, unless one is there."""
+        space, seen, outside = self.space, set(), []
+
+        def identity(each: Directed) -> object:
+            point = each.point
+            drawn = any(callable(value) for value in point.values.values())
+            values = frozenset((f, point.values[f]) for f in point.active if f.kind != "values")
+            return each.aim if drawn else None, values
+
+        for each in _DIRECTED[suite](self._factors):
+            if space.limits.admits(each.point):
+                seen.add(identity(each))
+                yield each
+            else:
+                outside.append(each)
+        for number, each in enumerate(outside):
+            for changes in self._moves(each.point, number):
+                name = each.name + MOVED + self._names.spell(changes)
+                moved = replace(each, name=name, point=each.point.but(changes))
+                if space.limits.admits(moved.point) and identity(moved) not in seen:
+                    seen.add(identity(moved))
+                    yield moved
+
+    def _moves(self, point: Point, turn: int) -> Iterator[Values]:
+        space, dtypes = self.space, self.space.levels[T]
+        if point.values[T] in dtypes:
+            if self.steering == Steering() and not self.op.sizes:
+                return  # The op itself forbids it.
+            dtypes = (point.values[T],)
+        # A little more than its own size, which other extents may not divide.
+        budget = max(_MOVED_BUDGET, space.budget, 1.05 * elements(point))
+        for number in range(min(_MOVED_TO_DTYPES, len(dtypes))):
+            wish = point.but({T: dtypes[(turn + number) % len(dtypes)]})
+            moved = space.nearest(wish, budget)
+            changed = (f for f in moved.active if moved.values[f] != point.values.get(f))
+            if changes := {factor: moved.values[factor] for factor in changed}:
+                yield changes
+
+
+def _seed(name: str) -> int:
+    return zlib.crc32(name.encode())
