@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 
 import pytest
@@ -20,7 +21,7 @@ def test_audit(cli, tmp_path):
     done = cli("audit", write_fixture(tmp_path, "LayerNormalization", *cases[:1], *cases[2:]))
     caught, survived = done.stdout.split("  survived:")
     assert "a factor of 1 + scale: by loose" in caught
-    assert "a 16-bit row index: edge_rows_65537_f32 would catch it" in survived
+    assert re.search(r"a 16-bit row index: edge_\S*rows_?\d{5}\S* would catch it", survived)
     assert "nothing: its outputs are empty" in survived
     assert "single: an all-zero output passes" in survived
     assert "looser than the derived bound (median):\n    loose: " in survived

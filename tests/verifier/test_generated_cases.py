@@ -1,6 +1,7 @@
 """Names, values and steering of the generated cases."""
 
 import hashlib
+from itertools import product
 
 import numpy as np
 import pytest
@@ -88,6 +89,14 @@ def test_large_cases_in_each_dtype(dtype):
     sizes = [each for each in sizes if len(each) == 3]
     assert any(min(each) > 256 for each in sizes)
     assert min(np.max(sizes, 0)) > 65_535
+
+
+def test_each_dtype_meets_each_pattern_under_each_attribute():
+    names = [case.name for case in edge_suite("Gelu") if case.name.startswith("edge_mix_")]
+    for dtype, tanh, data in product(["_f32", "_f16", "_bf16"], [False, True], ["tails", "small"]):
+        alike = [name for name in names if name.endswith(dtype) and ("tanh" in name) == tanh]
+        assert len(alike) > len(names) / 10
+        assert any(f"data_{data}" in name for name in alike)
 
 
 @pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])

@@ -152,7 +152,12 @@ class Covering:
 
     def _worth(self, numbers: Array, chosen: list[int], dtype: str, aside: bool) -> Array:
         missing = self._missing[chosen][:, numbers]
-        gains = missing + _NEW_IN_THIS_DTYPE * self._unseen[dtype][chosen][:, numbers]
+        if numbers is self._numbers[T]:  # The dtype in which the chosen values have met least.
+            counts = np.stack([table[chosen].sum(1) for table in self._unseen.values()], 1)
+            unseen = counts == counts.max(1, keepdims=True)
+        else:
+            unseen = self._unseen[dtype][chosen][:, numbers]
+        gains = missing + _NEW_IN_THIS_DTYPE * unseen
         if aside:
             counts = self._aside[chosen][:, None] | self._aside[numbers]
             gains = np.where(counts | (missing < 0), gains, 0)

@@ -149,9 +149,11 @@ class Large:
         """With other values on each turn, so that a route for large sizes meets every attribute."""
         space, point = self.space, start
         budget = max(budget, space.limits.cost(start))
+        # A pattern must run along its row, and one sum over a whole large tensor is slow to judge.
+        strays = space.limits.cost(start) <= _ORDINARY and all(f.kind != "values" for f in fixed)
         for factor, levels in space.levels.items():
             if factor not in fixed and factor.kind not in ("layout", "shaped", "rank"):
-                trial = point.but({factor: self._on_turn(factor, levels, turn, point)})
+                trial = point.but({factor: self._on_turn(factor, levels, turn, point, strays)})
                 room = max(budget / 4, space.limits.cost(point)) if factor.kind == "dim" else budget
                 point = trial if space.admits(trial, fixed, room) else point
         # A sum of many like terms may overflow, where one of both signs does not.
@@ -161,7 +163,9 @@ class Large:
         if kept := next(filter(None, map(self.keep, distinct)), None):
             yield kept
 
-    def _on_turn(self, factor: Factor, levels: Sequence[Any], turn: int, point: Point) -> Any:
+    def _on_turn(
+        self, factor: Factor, levels: Sequence[Any], turn: int, point: Point, strays: bool
+    ) -> Any:
         if factor.kind == "values":
             return "normal" if factor == DATA and self._random.random() < 0.5 else levels[0]
         if factor.kind == "dim":
@@ -169,10 +173,6 @@ class Large:
                 [n for n in levels if 1 < n <= _FEW] or [point.values[factor]]
             )
         main = [value for value in levels if not is_aside(self.space, factor, value)] or levels
-        if len(main) < len(levels):
-            # Another axis now and then, but one sum over a whole large tensor is slow to judge.
-            strays = turn and self.space.limits.cost(point) <= _ORDINARY
-            return (
-                self._random.choice(levels) if strays and self._random.random() < 0.4 else main[0]
-            )
+        if len(main) < len(levels):  # Another axis, now and then.
+            return self._random.choice(levels) if strays and turn else main[0]
         return main[0] if turn % 2 == 0 else self._random.choice(main[1:] or main)
