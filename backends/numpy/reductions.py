@@ -20,6 +20,10 @@ from opgauge.backends.numpy.common import (
 from opgauge.backends.numpy.elementwise import sigmoid
 from opgauge.spec.formats import Array
 from opgauge.spec.signature import Call
+from opgauge.spec.tiles import cut, tiles
+
+_WIDENED_AT_ONCE = 1 << 24
+"""Elements of a product, so that a huge one is never held whole in float32."""
 
 
 def _mean_variance_normalization(call: Call, inputs: Tensors, outputs: Tensors) -> None:
@@ -122,10 +126,19 @@ def _reduce(call: Call, inputs: Tensors, outputs: Tensors, average: bool) -> Non
 
 
 def _matmul(call: Call, inputs: Tensors, outputs: Tensors) -> None:
+    a, b = np.atleast_2d(inputs["A"]), inputs["B"]
+    b = b[:, None] if b.ndim == 1 else b
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    y = outputs["Y"].reshape(*batch, a.shape[-2], b.shape[-1])
+    every = slice(None)
+    # Each of a tile's elements may bring a whole row or column of an operand with it.
+    size = _WIDENED_AT_ONCE * y.size // max(y.size, a.size, b.size)
     with np.errstate(all="ignore"):
-        outputs["Y"][...] = np.matmul(
-            *(each.astype(np.float32, copy=False) for each in inputs.values())
-        )
+        for *matrices, rows, columns in tiles(y.shape, size=size):
+            left, right = cut(a, (*matrices, rows, every)), cut(b, (*matrices, every, columns))
+            y[(*matrices, rows, columns)] = np.matmul(
+                left.astype(np.float32, copy=False), right.astype(np.float32, copy=False)
+            )
 
 
 KERNELS: dict[str, NumpyKernel] = {

@@ -1,3 +1,5 @@
+import inspect
+
 import numpy as np
 import pytest
 from builders import gated_add, literal, make_case, run_function, tensor, viewed
@@ -107,3 +109,17 @@ def test_the_gaps_of_an_index_give_a_wrong_answer_and_no_excuse_to_raise():
     case = make_case("RotaryEmbedding", inputs | {"position_ids": literal([[4, 0, 2]], "int64")})
     result = run_function(viewed(case, position_ids="strided"), kernel)
     assert result.reason.endswith("the same inputs pass when contiguous")
+
+
+def test_the_default_suite_finds_a_kernel_that_ignores_strides(verify, tmp_path):
+    functions = map(inspect.getsource, (flat, right, by_pointer))
+    (tmp_path / "mine.py").write_text("\n".join(["import numpy as np", *functions]))
+    args = ["--op", "GatedAdd", "--when", "numel(shapes.X) < 20000", "--backend"]
+    done = verify(*args, "mine.py:right")
+    assert done.returncode == 0
+    assert {each for r in done.results.values() for each in r["layouts"].values()} == {*LAYOUTS}
+    done = verify(*args, "mine.py:by_pointer")
+    failed = [each for each in done.results.values() if each["status"] == "fail"]
+    assert done.returncode == 1
+    assert all(each["reason"].endswith("pass when contiguous") for each in failed)
+    assert "GatedAdd gives wrong values on views, and right ones when contiguous" in done.stdout

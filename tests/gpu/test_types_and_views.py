@@ -189,3 +189,14 @@ def test_an_odd_number_of_bytes_is_bound_as_it_is(launch, wgpu, words, reason):
     result = launch(BYTES_SHADER, text, "--plugin", TYPED_OPS, cases=[case]).result
     assert result["status"] == ("fail" if reason else "pass")
     assert result["reason"].startswith(reason)
+
+
+@pytest.mark.parametrize(("column", "status"), [("p.column", 0), ("1u", 1)])
+def test_the_default_suite_has_views_for_a_shader(verify, tmp_path, wgpu, column, status):
+    (tmp_path / "kernel.wgsl").write_text(strided_shader(column))
+    small = 'when = "len(shapes.X) == 2 and numel(shapes.X) < 20000 and '
+    (tmp_path / "launch.toml").write_text(STRIDED_LAUNCH.replace('when = "', small))
+    done = verify("--kernel", "launch.toml")
+    assert done.returncode == status
+    assert all(each["layouts"] for each in done.results.values() if each["status"] == "fail")
+    assert any(each["layouts"] for each in done.results.values())

@@ -66,6 +66,8 @@ class Case:
     suite: str = "fixtures"
     spec: CaseSpec | None = None
     """Its entry in a file, which says how to benchmark it."""
+    overflow: int | None = None
+    """In a huge case, the signed offset that its largest tensor is made to pass."""
 
     @property
     def op_id(self) -> str:

@@ -14,6 +14,8 @@ from opgauge.spec.errors import InvalidInput
 
 def export_case(case: Case, path: Path, rules: Rules) -> None:
     """The file appears whole, or not at all."""
+    if case.overflow:
+        raise InvalidInput(f"case {case.name!r} is huge, so it can be sampled but not exported")
     call, inputs = case.call, case.make_inputs()
     tensors = {f"input.{name}": array for name, array in inputs.items()}
     for name, expected in Judge(call, inputs, rules=rules).expected().items():

@@ -18,6 +18,8 @@ from opgauge.reports.text import printable
 from opgauge.spec.errors import InvalidInput, unknown
 from opgauge.spec.signature import Call
 
+USUAL_MAX_BYTES = 4 << 30
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -28,7 +30,8 @@ class Selection:
     """Part of `op id/case name`, in any letter case."""
     name: str | None = None
     """A case's name, as it is or as reports print it."""
-    max_bytes: int = 4 << 30
+    max_bytes: int | None = None
+    """By default `USUAL_MAX_BYTES`, and no limit for huge cases."""
     suites: Sequence[str] = ()
     """With none: the fixtures, and the edge cases too unless there are paths."""
     file_name: str = "test.json"
@@ -60,7 +63,7 @@ class Selection:
             loaded.warnings += misses[:1]
         if not loaded.cases:
             raise InvalidInput("\n".join(["no case matches the selection", *misses[:1]]))
-        check_sizes(loaded.cases, self.max_bytes)
+        loaded.cases = [self._within_limit(case) for case in loaded.cases]
         return loaded
 
     def more_like(self, taken: Sequence[Call], declined: Sequence[Call]) -> list[Case]:
@@ -71,8 +74,22 @@ class Selection:
         tried = {call.label for call in (*taken, *declined)}
         with suppress(NoPoint):
             cases = (case for case in self._generated(suites) if case.name not in tried)
-            return [case for case in cases if case.call.nbytes <= self.max_bytes]
+            return [case for case in cases if case.call.nbytes <= self._limit(case)]
         return []
+
+    def _limit(self, case: Case) -> int:
+        if self.max_bytes is None:
+            return case.call.nbytes if case.overflow else USUAL_MAX_BYTES
+        return self.max_bytes
+
+    def _within_limit(self, case: Case | UnsupportedCase) -> Case | UnsupportedCase:
+        """A huge case is meant to be large, so one past the limit is no mistake."""
+        if isinstance(case, Case):
+            if case.overflow and case.call.nbytes > self._limit(case):
+                reason = f"its tensors take {case.call.nbytes:,} bytes, which is past --max-size"
+                return UnsupportedCase(case.name, case.op_id, reason)
+            check_sizes([case], self._limit(case))
+        return case
 
     @property
     def _suites(self) -> list[str]:

@@ -10,6 +10,7 @@ from opgauge.cases.case import Case
 from opgauge.cases.covering import Covering
 from opgauge.cases.directed import Directed, edge_points, extreme_points
 from opgauge.cases.factors import Factors, T, Values
+from opgauge.cases.huge import Huge, huge_cases
 from opgauge.cases.large import Large
 from opgauge.cases.limits import Limits, elements
 from opgauge.cases.names import Names
@@ -21,7 +22,7 @@ from opgauge.cases.steering import Steering
 from opgauge.reference.ops.op import Op
 
 _DIRECTED = {"edge": edge_points, "extreme": extreme_points}
-SUITES = tuple(_DIRECTED)
+SUITES = (*_DIRECTED, "huge")
 MIXED, LARGE, MOVED = "edge_mix_", "edge_big_", "_but_"
 """How the names of the covering array and of the large cases start, and how a move is marked."""
 _MOVED_BUDGET = 1 << 20
@@ -41,6 +42,9 @@ class Suites:
         def matches(name: str) -> bool:
             return text.lower() in f"{self.op.id}/{name}".lower()
 
+        if suite == "huge":
+            yield from (case for case in huge_cases(self.space) if matches(case.name))
+            return
         yield from self.directed(suite, matches)
         if suite == "edge":
             for start, cases in ((MIXED, self.covering), (LARGE, self.large)):
@@ -66,6 +70,8 @@ class Suites:
 
     def named(self, suite: str, name: str) -> Case | None:
         """The case of this name, however the run that first made it was steered."""
+        if suite == "huge":
+            return huge.case() if (huge := Huge.named(self._factors, name)) else None
         found = self._read(suite, name)
         if not found or not Limits(self._factors, Steering()).admits(found.point):
             return None

@@ -62,11 +62,19 @@ Suites = Annotated[
     Option(
         "--suite",
         metavar="NAME",
-        help="fixtures, edge or extreme. May be repeated. With no PATH, the first two run.",
+        help="fixtures, edge, extreme or huge. May be repeated. With no PATH, the first two run.",
     ),
 ]
 MaxSize = Annotated[
     int, Option(parser=_size, metavar="SIZE", help="Refuse a case whose tensors take more.")
+]
+MaxSizeUnlessHuge = Annotated[
+    int | None,
+    Option(
+        parser=_size,
+        metavar="SIZE",
+        help="Refuse a case whose tensors take more. Default: 4GiB, except in --suite huge.",
+    ),
 ]
 Adapter = Annotated[
     str | None,

@@ -41,7 +41,7 @@ def verify(
         bool, Option("--run-skipped", help="Run skipGpu cases on GPU backends too.")
     ] = False,
     timeout: options.Timeout = 60.0,
-    max_size: options.MaxSize = "4GiB",  # type: ignore[assignment]
+    max_size: options.MaxSizeUnlessHuge = None,
     expected_failures: Annotated[
         Path | None, Option(metavar="FILE", help="A TOML list of known failures, with reasons.")
     ] = None,

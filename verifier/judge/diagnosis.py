@@ -7,6 +7,7 @@ import numpy as np
 
 from opgauge.judge.judge import Judge
 from opgauge.judge.picture import picture
+from opgauge.judge.sampling import boundaries
 from opgauge.planted.bugs import bugs_for
 from opgauge.reference.numerics.bounded import Expected
 from opgauge.reference.ops.op import op_of
@@ -32,6 +33,9 @@ def diagnosed(judge: Judge, outputs: Mapping[str, Array]) -> list[OutputResult]:
 
 
 def _diagnose(judge: Judge, result: OutputResult, got: Array) -> None:
+    if judge.overflow:  # The rest would take arrays of the output's size.
+        result.diagnosis += filter(None, [_from_where(judge, judge.overflow, result.name, got)])
+        return
     excess = judge.excess(result.name, got)
     result.picture = picture(excess)
     result.diagnosis += filter(None, [_widened(got, judge.call.dtype)])
@@ -40,6 +44,19 @@ def _diagnose(judge: Judge, result: OutputResult, got: Array) -> None:
         if wrong.any():
             result.diagnosis += filter(None, [_where(wrong), _what(got[wrong])])
         result.diagnosis += filter(None, [_which_bug(judge, result.name, got, wrong)])
+
+
+def _from_where(judge: Judge, overflow: int, name: str, got: Array) -> str | None:
+    if (first := judge.first_mismatch(name, got)) is None:
+        return None
+    start = f"the sampled errors start at element {first:,} of {got.size:,}"
+    # A row that a boundary cuts may be wrong from its start, or only the next one may be.
+    row = got.shape[-1] if got.ndim > 1 else 1
+    for tensor in judge.call.tensors.values():
+        for flat in boundaries(tensor, overflow):
+            if first and abs(first - flat * got.size // tensor.size) <= row:
+                return f"{start}, where a 32-bit offset overflows"
+    return start
 
 
 def _widened(got: Array, dtype: str) -> str | None:

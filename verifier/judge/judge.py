@@ -10,6 +10,7 @@ import numpy as np
 from opgauge.backends.parallel import in_parallel
 from opgauge.cases.case import Declared, fill
 from opgauge.judge.compare import Comparison, against_bound, against_tolerance
+from opgauge.judge.sampling import sampled_tiles
 from opgauge.judge.tile_reference import TileReference
 from opgauge.reference.ir.evaluation import Tile
 from opgauge.reference.ir.graph import Graph
@@ -53,6 +54,8 @@ class Judge:
     rules: Rules = field(default_factory=Rules)
     admits_rivals: bool = False
     """Whether an attribute's default may also be that of another definition of the op."""
+    overflow: int | None = None
+    """For a huge case, where an offset overflows. Only a sample of its tiles is judged."""
 
     @cached_property
     def graph(self) -> Graph:
@@ -111,6 +114,18 @@ class Judge:
         in_parallel(fill_tile, [tile for tile in self.tiles if name in tile])
         return whole
 
+    def first_mismatch(self, name: str, output: Array) -> int | None:
+        """The lowest flat index at which a tile has a wrong element."""
+
+        def search(tile: Tile) -> list[int]:
+            reference = self.reference(tile)
+            wrong = (test.excess > 1 for test in self._compare(reference, name, output)[1].values())
+            places = (reference.index(name, int(each.argmax())) for each in wrong if each.any())
+            return [int(np.ravel_multi_index(place, output.shape)) for place in places]
+
+        found = in_parallel(search, [tile for tile in self.tiles if name in tile])
+        return min((flat for each in found for flat in each), default=None)
+
     def check_pinned(self) -> list[str]:
         """Notes on pinned values that miss the reference narrowly. Raises `Contradiction`."""
         return [
@@ -123,7 +138,10 @@ class Judge:
 
     @cached_property
     def tiles(self) -> list[Tile]:
-        return [] if self.call.is_empty else tiles(self.graph, self.inputs)
+        every = [] if self.call.is_empty else tiles(self.graph, self.inputs)
+        if self.overflow is None:
+            return every
+        return sampled_tiles(every, self.call, self.graph, self.inputs, self.overflow)
 
     @cached_property
     def _pinned(self) -> dict[str, Array]:
@@ -187,12 +205,14 @@ class Judge:
         self, attr: Float, outputs: Mapping[str, Array], results: list[OutputResult]
     ) -> list[OutputResult]:
         call = replace(self.call, attrs=self.call.attrs | {attr.name: attr.rival})
-        rival = Judge(call, self.inputs, rules=Rules(self.rules.profile))
+        rival = Judge(call, self.inputs, rules=Rules(self.rules.profile), overflow=self.overflow)
         theirs = rival._judge(outputs)
         if any(each.failed for each in theirs):
             return results
         if self.admits_rivals and not any(each.undecided for each in theirs):
             return theirs
+        if self.overflow:  # What follows needs every element's value.
+            return results
         expected = rival.expected()
         for result in results:
             got, value = outputs[result.name].astype(float), expected[result.name].value

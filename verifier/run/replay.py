@@ -7,7 +7,7 @@ from pathlib import Path
 
 from opgauge.backends.interface import BackendSpec
 from opgauge.cases.case import Case, UnsupportedCase
-from opgauge.cases.selection import Selection
+from opgauge.cases.selection import USUAL_MAX_BYTES, Selection
 from opgauge.fixtures import BUNDLED
 from opgauge.reports.text import printable
 from opgauge.run import plugins
@@ -37,7 +37,7 @@ def replay_command(case: Case | UnsupportedCase, backend: BackendSpec, settings:
             words += [f"{option}={value}"] if str(value).startswith("-") else [option, str(value)]
     if isinstance(case, Case) and case.skip_gpu is not None and settings.run_skipped:
         words.append("--run-skipped")
-    if isinstance(case, Case) and case.call.nbytes > Selection.max_bytes:
+    if isinstance(case, Case) and not case.overflow and case.call.nbytes > USUAL_MAX_BYTES:
         words += ["--max-size", str(case.call.nbytes)]
     return shell_line(words)
 

@@ -1,5 +1,6 @@
 """Running one case on one backend, from deciding whether it applies to its result."""
 
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,7 +17,7 @@ from opgauge.results import ONLY_ON_VIEWS, Result
 from opgauge.run.arena import Arena
 from opgauge.run.serve import KernelError, Ran
 from opgauge.run.unwritten import Leftovers
-from opgauge.spec.errors import InvalidInput, Unsupported
+from opgauge.spec.errors import InvalidInput, Unavailable, Unsupported
 from opgauge.spec.expressions import evaluate, names_of
 from opgauge.spec.fixture import Requires
 from opgauge.spec.signature import Call
@@ -24,6 +25,14 @@ from opgauge.spec.views import LAYOUTS, View, view_of
 
 SMALL_BYTES = 1 << 22
 """A case up to this size runs twice even if it passes."""
+_BYTES_PER_TIMEOUT = 1 << 30
+"""A huge case is allowed the timeout once for each of these."""
+_NO_ROOM = re.compile(
+    r"out ?of ?memory|lack of memory|not enough memory|no room for|resource_exhausted|bad_alloc"
+    r"|(can't|cannot|failed to|unable to) allocate",
+    re.IGNORECASE,
+)
+"""Each library has its own exception for it, and only the text comes back from a worker."""
 
 
 class Performer(Protocol):
@@ -101,7 +110,14 @@ def _attempt(
         result.status, result.reason = "inapplicable", str(reason)
     except Fault as fault:
         result.status, result.reason = "fail", str(fault)
-    except (KernelError, CompileError, Contradiction, InvalidInput) as error:
+    except (KernelError, Unavailable) as error:
+        if isinstance(case, Case) and case.overflow and _NO_ROOM.search(str(error)):
+            result.status, result.reason = "inapplicable", f"the case is too large here: {error}"
+        elif isinstance(error, Unavailable):
+            raise
+        else:
+            result.status, result.reason = "error", str(error)
+    except (CompileError, Contradiction, InvalidInput) as error:
         result.status, result.reason = "error", str(error)
     return result
 
@@ -147,7 +163,8 @@ class _Trial:
         case, result = self.case, self.result
         case.fill_inputs(self.arena.map()[0])
         inputs, self.outputs = self.arena.map()
-        self.judge = Judge(case.call, inputs, case.declared, self.settings.rules, case.spec is None)
+        rules, is_generated = self.settings.rules, case.spec is None
+        self.judge = Judge(case.call, inputs, case.declared, rules, is_generated, case.overflow)
         result.notes += self.judge.check_pinned()
 
         first = self._run(NAN_POISON)
@@ -156,6 +173,10 @@ class _Trial:
         if not case.call.is_empty:
             result.ignored_tunables = sorted(case.call.tunables.keys() - first.report.tunables)
         self._record(first)
+        if case.overflow:
+            judged = sum(output.elements for output in result.outputs)
+            total = sum(self.outputs[name].size for name in first.digests)
+            result.notes.append(f"judged on sampled tiles: {judged:,} of {total:,} elements")
         left = {name: Leftovers.of(self.outputs[name], NAN_POISON) for name in first.digests}
         doubtful = result.status != "pass" or any(each.masks for each in left.values())
         again = case.call.nbytes <= SMALL_BYTES or doubtful
@@ -194,7 +215,8 @@ class _Trial:
         return None
 
     def _run(self, poison: int, other_guards: bool = False) -> Ran:
-        ran = self.worker.run(self.arena, poison, other_guards, self.settings.timeout)
+        turns = max(1, self.case.call.nbytes // _BYTES_PER_TIMEOUT) if self.case.overflow else 1
+        ran = self.worker.run(self.arena, poison, other_guards, turns * self.settings.timeout)
         if ran.report.overwritten:  # The judge and the next run need the original values.
             self.case.fill_inputs(self.judge.inputs)
         return ran
