@@ -27,7 +27,10 @@ _ORDINARY = 1 << 20
 """A case up to this cost is run in each dtype, with odd sizes and with aligned ones."""
 _COSTLY = 1 << 25
 _COSTLY_TOTAL = 60_000_000
-"""Three tensors of 260 x 260 x 260, which is one in each of the usual dtypes."""
+"""Three tensors of 260 x 260 x 260, which is one in each of the usual dtypes.
+
+An op of more than three dimensions gets a third of it, since its other cases take longer.
+"""
 _AT_THE_LONGEST = ("spikes", "tails", "masked_inf", "masked_min", "rising")
 
 
@@ -57,9 +60,10 @@ class Large:
                     else:
                         costly.append((cost, group))
         # Every group has a turn, each in another dtype, before any has a second.
-        dtypes, left = space.levels[T], float(_COSTLY_TOTAL)
+        costly.sort(key=lambda each: (sum(map(self._only_counts, each[1])), each))
+        dtypes, left = space.levels[T], _COSTLY_TOTAL / (1 if len(dims) <= 3 else 3)
         for turn in range(len(dtypes)):
-            for number, (cost, group) in enumerate(sorted(costly), turn):
+            for number, (cost, group) in enumerate(costly, turn):
                 pinned = {T: dtypes[number % len(dtypes)]}
                 sizes = _PAST_A_TILE[1][:1] if number % 2 else _PAST_A_TILE[0]
                 if cost <= left and (start := self._start(group, TILE, sizes, pinned, _COSTLY)):
@@ -169,10 +173,13 @@ class Large:
         if factor.kind == "values":
             return "normal" if factor == DATA and self._random.random() < 0.5 else levels[0]
         if factor.kind == "dim":
-            return self._random.choice(
-                [n for n in levels if 1 < n <= _FEW] or [point.values[factor]]
-            )
+            few = [size for size in levels if 1 < size <= _FEW] or [point.values[factor]]
+            return min(few) if self._only_counts(factor) else self._random.choice(few)
         main = [value for value in levels if not is_aside(self.space, factor, value)] or levels
         if len(main) < len(levels):  # Another axis, now and then.
             return self._random.choice(levels) if strays and turn else main[0]
         return main[0] if turn % 2 == 0 else self._random.choice(main[1:] or main)
+
+    def _only_counts(self, dim: Factor) -> bool:
+        """Whether it is a batch or a number of heads, which no kernel cuts into tiles."""
+        return max(self.space.factors.levels[dim]) < TILE
