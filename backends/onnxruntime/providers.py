@@ -18,7 +18,6 @@ from opgauge.backends.interface import (
     store_outputs,
 )
 from opgauge.spec.attributes import Choice, Int
-from opgauge.spec.dtypes import INDEX_TYPES
 from opgauge.spec.errors import Unavailable, Unsupported
 from opgauge.spec.signature import Call, TensorType
 
@@ -125,7 +124,7 @@ def single_node_model(call: Call) -> ModelProto:
     domain = call.op.id.rpartition(".")[0].removeprefix("ai.onnx")
     node = helper.make_node(call.op.name, inputs, outputs, domain=domain, **attrs)
     graph = helper.make_graph(
-        [node], "case", _declare(call.inputs), _declare(call.outputs), constants
+        [node], "case", _declare(_onnx_inputs(call)), _declare(call.outputs), constants
     )
     return _model(graph, 28 if call.op.name == "SwiGLU" else _OPSET)
 
@@ -135,14 +134,19 @@ def _model(graph: GraphProto, opset: int = _OPSET) -> ModelProto:
     return helper.make_model(graph, opset_imports=opsets, ir_version=11)
 
 
-def _onnx_type(dtype: str) -> np.dtype[Any]:
-    return np.dtype("int64" if dtype in INDEX_TYPES else dtype)
+def _onnx_inputs(call: Call) -> dict[str, TensorType]:
+    """ONNX's indices are int64, whatever type a case stores them in."""
+    indices = {tensor.name for tensor in call.op.inputs if tensor.role == "index"}
+    return {
+        name: TensorType("int64", tensor.shape) if name in indices else tensor
+        for name, tensor in call.inputs.items()
+    }
 
 
 def _declare(tensors: dict[str, TensorType]) -> list[Any]:
     return [
         helper.make_tensor_value_info(
-            name, helper.np_dtype_to_tensor_dtype(_onnx_type(tensor.dtype)), tensor.shape
+            name, helper.np_dtype_to_tensor_dtype(np.dtype(tensor.dtype)), tensor.shape
         )
         for name, tensor in tensors.items()
     ]
@@ -150,7 +154,8 @@ def _declare(tensors: dict[str, TensorType]) -> list[Any]:
 
 def _run(call: Call, session: Any, buffers: Buffers) -> Report:
     inputs = {
-        name: a.astype(_onnx_type(a.dtype.name), copy=False) for name, a in buffers.inputs.items()
+        name: buffers.inputs[name].astype(tensor.dtype, copy=False)
+        for name, tensor in _onnx_inputs(call).items()
     }
     results = session.run(list(call.outputs), inputs)
     return store_outputs(call, dict(zip(call.outputs, results, strict=True)), buffers)
