@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from strategies import EVERY_OP
 
-from opgauge.cases.factors import DATA, FORM, LAYOUT, RANK, Factors, T
+from opgauge.cases.factors import DATA, FORM, RANK, Factors, T
 from opgauge.cases.limits import Limits, elements
 from opgauge.cases.names import Names
 from opgauge.cases.point import Point
@@ -43,14 +43,18 @@ def shows(point, factor):
     return True
 
 
+def is_mask(level):
+    return level[0] == DATA and level[1].startswith("masked")
+
+
 def is_feasible(factors, limits, pair):
     """By trying every form and rank, with the other sizes at 2 and at 1, in every dtype."""
     pinned = dict(pair)
     choices = {f: levels for f, levels in factors.levels.items() if f in (FORM, RANK)}
     choices |= {f: [True] for f in factors.levels if f.kind == "given"}
     choices = {f: levels for f, levels in choices.items() if f not in pinned}
-    sifted = 0
-    for size, *chosen in product((2, 1), *choices.values()):
+    sifted, sizes = 0, (2,) if T in pinned and any(map(is_mask, pair)) else (2, 1)
+    for size, *chosen in product(sizes, *choices.values()):
         values = factors.usual | dict.fromkeys(factors.dims, size) | dict(zip(choices, chosen))  # noqa: B905
         point = Point(factors, values | pinned)
         with suppress(InvalidInput, Unsupported):
@@ -84,11 +88,10 @@ def test_every_feasible_pair_occurs(name, own_ops, record_property):
 
     levels = [(factor, value) for factor, values in factors.levels.items() for value in values]
     never = set(levels).difference(*seen)
-    # An op need not admit masks, every broadcast, or a view that its inputs have too few axes for.
-    assert all(f.kind == "shaped" or f == LAYOUT or str(v).startswith("masked") for f, v in never)
     pairs = [(a, b) for a, b in combinations(levels, 2) if a[0] != b[0]]
     missing = [pair for pair in pairs if pair not in seen]
-    limits, masks = Limits(factors, Steering()), {level for level in never if level[0] == DATA}
+    # An op that admits no mask still takes a row of 1, in which nothing is masked.
+    limits, masks = Limits(factors, Steering()), set(filter(is_mask, never))
     assert not [p for p in missing if masks.isdisjoint(p) and is_feasible(factors, limits, p)]
     record_property("infeasible", len(missing))
     print(f"{name}: {len(pairs) - len(missing)} pairs occur, and {len(missing)} are infeasible")

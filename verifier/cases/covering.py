@@ -5,20 +5,22 @@ that adds the most missing pairs, and then the most pairs that are missing in th
 """
 
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice, product
 from random import Random
 from typing import Any
 
 import numpy as np
 
-from opgauge.cases.factors import Factor, T
+from opgauge.cases.factors import DATA, Factor, T
 from opgauge.cases.limits import elements
+from opgauge.cases.patterns import NAMED, Masked
 from opgauge.cases.point import Point
 from opgauge.cases.space import Space
 from opgauge.spec.formats import Array
 
 _TRIES = 6
 """For a pair whose cases cannot be decided."""
+_LAST_STARTS = 3
 _FILLED_SHARE = 16
 """Other factors enlarge a point only up to this part of the budget."""
 _TOTAL_COST = 1 << 30
@@ -88,7 +90,8 @@ class Covering:
     def _cover(self, pair: tuple[int, int]) -> Point | None:
         pinned = dict(self._levels[number] for number in pair)
         aside = bool(self._aside[list(pair)].any())
-        for point in islice(self._attempts(pinned, aside), _TRIES):
+        attempts = islice(self._attempts(pinned, aside), _TRIES)
+        for point in chain(attempts, self._last_resorts(pinned)):
             if kept := self._keep(point):
                 self._record(kept, aside)
                 return kept
@@ -110,6 +113,21 @@ class Covering:
             for dtype in dtypes:
                 trial = start.but({T: dtype})
                 if worth[self._number[T, dtype]] >= 0 and space.admits(trial, pinned):
+                    yield trial
+
+    def _last_resorts(self, pinned: dict[Factor, Any]) -> Iterator[Point]:
+        """The smallest points, which have the fewest elements that could be undecided."""
+        space = self._space
+        dims = [dim for dim in space.factors.dims if dim not in pinned]
+        # A row of 1 has no room for a mask, which would then pass for covered.
+        masks = isinstance(NAMED["data"].get(pinned.get(DATA, "")), Masked)
+        sizes = (2,) if masks and T in pinned else (2, 1)
+        for start in islice(space.having(pinned, Random(0)), _LAST_STARTS):
+            for size, dtype in product(sizes, space.levels[T]):
+                small = {dim: size for dim in dims if size in space.levels[dim]}
+                if pinned.get(T, dtype) == dtype and space.admits(
+                    trial := start.but({**small, T: dtype}), pinned
+                ):
                     yield trial
 
     def _filled(self, start: Point, pinned: dict[Factor, Any], aside: bool) -> Point:

@@ -182,4 +182,4 @@ class Large:
 
     def _only_counts(self, dim: Factor) -> bool:
         """Whether it is a batch or a number of heads, which no kernel cuts into tiles."""
-        return max(self.space.factors.levels[dim]) < TILE
+        return bool(max(self.space.factors.levels[dim]) < TILE)

@@ -116,6 +116,10 @@ class Space:
         free = [factor for factor in free if factor.kind not in ("values", "layout")]
         if RANK in free:
             yield from ({**base, RANK: rank} for rank in self.levels[RANK])
+        # Some values are legal only beside extents of 1, as a stretched axis that must be whole is.
+        least = {f: min(self.levels[f]) for f in free if f.kind == "dim"}
+        ranks = [{RANK: rank} for rank in self.levels[RANK]] if RANK in free else [{}]
+        yield from ({**base, **least, **rank} for rank in ranks)
         sizes = [value for factor, value in pinned.items() if factor.kind == "dim"]
         # Dimensions that must be equal, or one a multiple of the other.
         yield from ({**base, f: size} for f in free if f.kind == "dim" for size in sizes)
