@@ -62,7 +62,9 @@ def explain_element(judge: Judge, output: str, flat: int) -> Iterator[str]:
     if not np.isfinite(bounds[0]):
         yield f"  no bound under {profile.name}: a divisor may be zero, or an intermediate overflow"
         return
-    yield f"  bound         {bounds[0]:.3g} under {profile.name}, from the errors of:"
+    yield f"  bound         {bounds[0]:.3g} under {profile.name}" + ", from the errors of:" * (
+        bounds[0] > 0
+    )
     parts = [*zip((-np.diff(bounds)).tolist(), step_texts(graph, symbols), strict=True)]
     parts.append((bounds[-1], f"rounding the result to {tensor.dtype}"))
     for share, text in sorted(parts, key=lambda part: -part[0]):
