@@ -15,6 +15,7 @@ from opgauge.spec.views import LAYOUTS, view_of
 
 # Of the attributes, tensor types and input bytes that the first release gave these names.
 RELEASED = {
+    "ai.onnx.Gelu/edge_gate_tails_f32": "0a23bdff7baa7df9",
     "ai.onnx.LayerNormalization/edge_Scale_shaped_B1D_f32": "03a67eaf28b608c6",
     "ai.onnx.GroupNormalization/edge_offset_1000_f32": "e93ba3da77be9422",
     "com.microsoft.BiasSplitGelu/edge_width_6_f32": "4c501cbb0126df83",

@@ -40,8 +40,8 @@ class Point:
 
     def case(self, name: str = "", declared: Declared | None = None, suite: str = "edge") -> Case:
         call = replace(self.call, label=name)
-        # A name spells only the factors that matter, so no other may reach the values.
-        values = {factor: self.values[factor] for factor in self.active}
+        # A name spells only the dimensions that matter, so no other may reach the values.
+        values = {f: each for f, each in self.values.items() if f in self.active or f.kind != "dim"}
         sources: dict[str, Source] = {
             each: Drawn(self.factors, values, self.seed, call, each) for each in call.inputs
         }
