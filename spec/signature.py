@@ -110,12 +110,14 @@ class Call:
 
     @property
     def is_mixed(self) -> bool:
-        """Whether some tensor has another type than its signature would give it by default."""
+        """Whether some floating-point tensor has another type than it would have by default."""
         followed = {name: self.tensors[name].dtype for name in self.inputs}
         return any(
             self.tensors[tensor.name].dtype != followed.get(str(tensor.dtype), self.dtype)
             for tensor in self.op.tensors
-            if tensor.name in self.tensors and not tensor.fixed_dtypes
+            if tensor.name in self.tensors
+            and not tensor.fixed_dtypes
+            and self.tensors[tensor.name].dtype in FORMATS
         )
 
     @property

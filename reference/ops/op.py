@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -25,6 +25,9 @@ from opgauge.spec.signature import Call, Signature, Tensor, TensorType
 
 Formula: TypeAlias = Callable[..., Expr | tuple[Expr, ...]]
 """Takes the inputs in signature order, any attributes that it names, and the reduced `axes`."""
+
+_RECENT = 2048
+"""How many traces are kept: a case is traced to be generated, sifted and judged."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +61,7 @@ class Op(Signature):
         # A formula need not cope with calls whose outputs are known to be empty.
         empty = len(ruled) == len(wanted) and all(0 in shape for shape in ruled.values())
         with suppress(*[BadDefinition] * empty):
-            results = self.results(call)
+            results = _traced(_Tracing.of(call))
         types = {}
         for tensor in wanted:
             name, result = tensor.name, results.get(tensor.name)
@@ -98,14 +101,37 @@ class Op(Signature):
         return partial(Signature, **{f.name: getattr(self, f.name) for f in fields(Signature)}), ()
 
 
+@dataclass(frozen=True)
+class _Tracing:
+    """A call, which equals any other that would give the same trace."""
+
+    key: tuple[object, ...]
+    call: Call = field(compare=False)
+
+    @classmethod
+    def of(cls, call: Call) -> "_Tracing":
+        op, given = op_of(call), (*call.inputs.items(), *call.attrs.items())
+        return cls((op.id, op.formula, call.axes, *given), call)
+
+
+@lru_cache(_RECENT)
+def _traced(tracing: _Tracing) -> dict[str, Expr]:
+    return op_of(tracing.call).results(tracing.call)
+
+
 def op_of(call: Call) -> Op:
     assert isinstance(call.op, Op), "a call loses its formula when it is sent to a backend"
     return call.op
 
 
 def graph_of(call: Call) -> Graph:
-    results, roots = op_of(call).results(call), {}
-    for name, tensor in call.outputs.items():
+    return _graph(_Tracing.of(call), tuple(call.outputs.items()))
+
+
+@lru_cache(_RECENT)
+def _graph(tracing: _Tracing, outputs: tuple[tuple[str, TensorType], ...]) -> Graph:
+    results, roots = _traced(tracing), {}
+    for name, tensor in outputs:
         # A closing reshape moves no element, so the output is compared in the shape before it.
         result = results[name]
         unshaped = result.args[0] if result.primitive.name == "reshape" else result

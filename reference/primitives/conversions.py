@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from opgauge.reference.ir.expr import Expr, apply
+from opgauge.reference.ir.expr import Expr, Operand, apply
 from opgauge.reference.ir.primitive import Step, Text
 from opgauge.reference.numerics.ball import Ball, rearranged
 from opgauge.reference.numerics.bounded import Bounded
@@ -22,25 +22,33 @@ __all__ = ["astype", "ceil", "floor", "may_round_to", "rint", "round_to", "trunc
 
 
 class Round(Elementwise):
-    """To a narrower format. The expected value is rounded if `applied`."""
+    """From the type `source` to a narrower format. The expected value is rounded if `applied`."""
 
     name = "round"
 
-    def dtype(self, dtype: str, *, to: Format, required: bool, applied: bool) -> str:
+    def __call__(self, *operands: Operand, **params: Any) -> Expr:
+        [x] = unified(*operands, floating=True)
+        return apply(self, x, source=FORMATS[x.dtype], **params)
+
+    def dtype(self, dtype: str, *, to: Format, required: bool, **others: Any) -> str:
         return to.name if required else dtype
 
     def compute(
-        self, xp: Namespace, x: Array, *, to: Format, required: bool, applied: bool
+        self, xp: Namespace, x: Array, *, to: Format, applied: bool, **others: Any
     ) -> Array:
         return to.round(xp.array(x)) if applied else x
 
-    def exact(self, x: Array, *, to: Format, required: bool, applied: bool) -> Array:
+    def exact(self, x: Array, *, to: Format, applied: bool, **others: Any) -> Array:
         return each(lambda number: correctly_rounded(number, to), x) if applied else x
 
-    def bound(self, rules: Bounded, x: Ball, *, to: Format, required: bool, applied: bool) -> Ball:
-        if required and applied:
-            return required_rounding(x, to, rules.profile)
-        return permitted_rounding(x, to, applied, rules.profile)
+    def bound(
+        self, rules: Bounded, x: Ball, *, source: Format, to: Format, required: bool, applied: bool
+    ) -> Ball:
+        if not (required and applied):
+            return permitted_rounding(x, to, applied, rules.profile)
+        # An operation in a wider type rounds to that first, which can land it on a tie.
+        once = to.holds(source)
+        return required_rounding(x if once else replace(x, before_rounding=None), to, rules.profile)
 
     def text(self, step: Step, x: Text) -> Text:
         return Text(f"{'round_T' if step.params['required'] else 'round_T?'}({x.text})")
@@ -135,8 +143,7 @@ def astype(x: Expr, dtype: Any, *, rounds: bool = True) -> Expr:
     if (to := np.dtype(dtype).name) not in DTYPES:
         raise ValueError(f"cannot convert to {to}, only to {', '.join(DTYPES)}")
     if rounds and to in FORMATS and FORMATS[to] is not FLOAT32:
-        [x] = unified(x, floating=True)
-        return apply(_CAST, x, to=FORMATS[to], required=True, applied=True)
+        return _CAST(x, to=FORMATS[to], required=True, applied=True)
     if to == x.dtype:
         return x
     return x != 0 if to == "bool" else apply(_CONVERT, x, source=x.dtype, to=to)
@@ -151,13 +158,11 @@ def as_stored(x: Expr, dtype: str) -> Expr:
 
 def round_to(x: Expr, dtype: str) -> Expr:
     """A required rounding: the operation that gives `x` is rounded to nearest even in `dtype`."""
-    return apply(_ROUND, *unified(x, floating=True), to=FORMATS[dtype], required=True, applied=True)
+    return _ROUND(x, to=FORMATS[dtype], required=True, applied=True)
 
 
 def may_round_to(x: Expr, dtype: str, *, written: bool = False) -> Expr:
     """A rounding that a kernel may do or leave out. The expected value has it if `written`."""
     if FORMATS[dtype] is FLOAT32:
         return x  # Every operation may round to float32 anyway.
-    return apply(
-        _ROUND, *unified(x, floating=True), to=FORMATS[dtype], required=False, applied=written
-    )
+    return _ROUND(x, to=FORMATS[dtype], required=False, applied=written)

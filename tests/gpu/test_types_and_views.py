@@ -47,10 +47,7 @@ def bundled(wgpu):
 
 
 @pytest.mark.parametrize("op", every_op(), ids=lambda op: op.id)
-def test_the_bundled_kernels_mix_floats(request, bundled, op):
-    if op.name == "GatedAdd":
-        reason = "the bound forbids rounding a product to float32 on its way to float16"
-        request.applymarker(pytest.mark.xfail(reason=reason))
+def test_the_bundled_kernels_mix_floats(bundled, op):
     cases = list(mixes(op))
     assert cases
     for case in cases:

@@ -11,6 +11,7 @@ from opgauge.cases import patterns
 from opgauge.cases.factors import DATA, Factor, Factors, Values
 from opgauge.cases.patterns import Canvas, Masked, Pattern
 from opgauge.reference.ops.op import graph_of
+from opgauge.spec.dtypes import INTEGERS
 from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.generators import STRETCH, Cycle
 from opgauge.spec.shapes import Term
@@ -60,6 +61,9 @@ class Drawn:
         def draw(rows: int, width: int) -> Array:
             values = pattern(Canvas(rows, width, random, position, dtype, guard))
             is_scaled = not (is_index(tensor) or isinstance(pattern, Masked))
+            if dtype in INTEGERS and is_scaled and _spans_its_type(pattern, dtype):
+                limits = np.iinfo(np.dtype(dtype))
+                return random.randint(limits.min, limits.max + 1, values.shape, np.dtype(dtype))
             return _fitted(values, dtype, _INTEGER_SCALE if is_scaled else 1)
 
         is_plain = pattern in patterns.USUAL.values() and not isinstance(pattern, Masked)
@@ -133,6 +137,12 @@ def _limits(dtype: str) -> tuple[int, int]:
         return 0, 1
     info = np.iinfo(np.dtype(dtype))
     return max(info.min, -_EXACT_INTEGER), min(info.max, _EXACT_INTEGER)
+
+
+def _spans_its_type(pattern: Pattern, dtype: str) -> bool:
+    """A byte is usually a code, any of which may occur. Wider integers are usually small."""
+    is_code = np.dtype(dtype).itemsize == 1 and pattern in patterns.USUAL.values()
+    return is_code or pattern in (patterns.sweep, patterns.large)
 
 
 def _fitted(values: Array, dtype: str, scale: int) -> Array:

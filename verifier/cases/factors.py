@@ -54,7 +54,7 @@ _FAR = 2
 """From this many axes before the last, a dimension only counts things."""
 _GUARDS = (1e-6, 1e-12, 0.1)
 _COUNTS = (1, 2, 3, 6, 24, 65)
-_AXES = ((-1,), (0,), (), (-2,), (0, -1), (1, 2))
+_AXES = ((-1,), (0,), (), (-2,), (0, -1), (2, 1))
 _STRETCHES = ("scalar", "1", "n", "nn", "n1", "1nn", "n1n", "nn1", "n11", "nnn")
 """The last axes of an input that broadcasts: n has the full extent, and 1 is stretched."""
 

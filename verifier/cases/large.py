@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, permutations
 from random import Random
 from typing import Any
 
@@ -12,9 +12,10 @@ from opgauge.cases.point import Point
 from opgauge.cases.space import Space
 from opgauge.reference.ops.op import graph_of
 
-TILE, GRID = 256, 65_535
+TILE, CHUNK, GRID = 256, 4096, 65_535
 _PAST_A_TILE = ((259, 261, 257), (264, 272, 320))
 """Odd sizes, and whole vectors. Each of several dimensions takes another, to tell them apart."""
+_WHOLE_TILES = ((128, 256, 384), (256, 512, 128))
 _PAST_A_GRID = ((70_001,), (66_560,))
 """Also past the longest block that a mask covers."""
 _PAST_A_WORKGROUP = ((2051,), (2560,))
@@ -46,6 +47,8 @@ class Large:
         for dim in self.space.factors.dims:
             yield from self._in_each_dtype([dim], GRID, _PAST_A_GRID, budget=4 * _ORDINARY)
         yield from self._past_a_tile()
+        yield from self._long_and_wide()
+        yield from self._in_whole_tiles()
 
     def _past_a_tile(self) -> Iterator[Point]:
         """Every two dimensions, every three and all of them, the cheapest first."""
@@ -70,11 +73,26 @@ class Large:
                     left -= (cost := space.limits.cost(start))
                     yield from self._varied(start, [*group, T], number, cost)
 
+    def _long_and_wide(self) -> Iterator[Point]:
+        """Each dimension past a chunk of 4,096 with each other past a tile, in one dtype each."""
+        space, dtypes = self.space, self.space.levels[T]
+        dims = [dim for dim in space.factors.dims if max(space.levels[dim]) > TILE]
+        for number, (long, wide) in enumerate(permutations(dims, 2)):
+            for size in self._sizes(wide, TILE, _PAST_A_TILE[0]):
+                pinned = {wide: size, T: dtypes[number % len(dtypes)]}
+                if start := self._start([long], CHUNK, [CHUNK + 3], pinned, 2 * _ORDINARY):
+                    yield from self._varied(start, [long, *pinned], 0, 2 * _ORDINARY)
+
+    def _in_whole_tiles(self) -> Iterator[Point]:
+        """No tile is partly full, which is when a kernel takes its fastest route."""
+        dims = [dim for dim in self.space.factors.dims if max(self.space.levels[dim]) > TILE]
+        yield from self._in_each_dtype(dims, TILE // 4, _WHOLE_TILES, 2 * _ORDINARY, {})
+
     def _long_rows(self) -> Iterator[Point]:
         """Each pattern along what is summed over, past a workgroup, and some past a grid."""
         space, dims = self.space, self._row_dims()
         for sizes in _BETWEEN if dims else ():
-            yield from self._in_each_dtype(dims[:1], 4096, sizes, _ORDINARY, {})
+            yield from self._in_each_dtype(dims[:1], CHUNK, sizes, _ORDINARY, {})
         patterns = [
             (f, v) for f, levels in space.levels.items() if f.kind == "values" for v in levels
         ]

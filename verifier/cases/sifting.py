@@ -1,11 +1,13 @@
 """Leaving out the generated cases that could not tell a right kernel from a wrong one."""
 
+import math
 from contextlib import suppress
 
 import numpy as np
 
 from opgauge.cases.point import Point
 from opgauge.judge.judge import Judge
+from opgauge.reference.numerics.bounded import Expected
 from opgauge.reference.ops.op import graph_of
 from opgauge.spec.errors import BadDefinition, InvalidInput, Unsupported
 from opgauge.spec.formats import FORMATS, Array
@@ -15,6 +17,7 @@ _SIFTED_WHOLE = 1 << 12
 """Past this many elements, a case is sifted with fewer of its independent rows."""
 _FEW_ROWS, _FEW_COLUMNS = 5, 64
 """Enough for every kind of row and value that a pattern has."""
+_SMALL_SHARE = 0.25
 
 
 def can_decide(point: Point) -> bool:
@@ -24,7 +27,10 @@ def can_decide(point: Point) -> bool:
     case = _miniature(point).case()
     judge = Judge(case.call, case.make_inputs())
     try:
-        outputs = judge.sample()
+        outputs = judge.sample(thorough=False)
+        # The thorough bound is slow, and wider by no more than the root of a sum's length.
+        if not all(_has_room(each, math.sqrt(judge.graph.reduction)) for each in outputs.values()):
+            outputs = judge.sample()
     except BadDefinition:
         raise
     except InvalidInput:  # Its values are not legal, as an index into an empty table is not.
@@ -40,6 +46,12 @@ def can_decide(point: Point) -> bool:
     main = next(iter(outputs.values()))
     finite = np.isfinite(main.value)
     return bool(np.any(finite & (np.abs(main.value) > main.bound)) or not main.value.any())
+
+
+def _has_room(expected: Expected, growth: float) -> bool:
+    """Whether its bound could grow this much, and stay small beside its largest value."""
+    largest = np.abs(expected.value[np.isfinite(expected.value)]).max(initial=0)
+    return bool(expected.bound.max() * growth <= _SMALL_SHARE * largest)
 
 
 def _masked(judge: Judge, value: Array) -> Array:

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import islice
+from itertools import chain, islice
 
 from opgauge.cases.case import Case
 from opgauge.cases.covering import Covering
@@ -15,6 +15,7 @@ from opgauge.cases.large import Large
 from opgauge.cases.limits import Limits, elements
 from opgauge.cases.names import Names
 from opgauge.cases.point import Point
+from opgauge.cases.routes import route_points
 from opgauge.cases.sample import sample
 from opgauge.cases.sifting import can_decide
 from opgauge.cases.space import Space
@@ -63,7 +64,8 @@ class Suites:
 
     def large(self) -> Iterator[Case]:
         seen = set()
-        for point in Large(self.space, partial(self._kept, LARGE)):
+        keep = partial(self._kept, LARGE)
+        for point in chain(Large(self.space, keep), route_points(self.space, keep)):
             if (name := LARGE + self._names.of(point)) not in seen:
                 seen.add(name)
                 yield point.case(name)

@@ -101,8 +101,9 @@ def _against_want(got: Array, want: Array, declared: Declared, nan_binds: bool) 
     allowed = np.asarray(declared.tolerance or 0.0)
     if declared.rel_tolerance:
         allowed = allowed + declared.rel_tolerance * np.abs(want)
-    got, want = np.asarray(got, np.float64), np.asarray(want, np.float64)
-    excess = np.abs(got - want)
+    excess = np.abs(np.asarray(got, np.float64) - np.asarray(want, np.float64))
+    if got.dtype.kind != "f":  # Two large integers may be one number in float64.
+        excess = np.maximum(excess, got != want)
     excess /= allowed
     peak = float(np.max(excess, initial=0))
     if declared.has_tolerance and peak < np.inf:

@@ -80,12 +80,12 @@ class Judge:
         in_parallel(fill_tile, self.tiles)
         return whole
 
-    def sample(self) -> dict[str, Expected]:
+    def sample(self, thorough: bool = True) -> dict[str, Expected]:
         """The first tile of each output that has elements."""
         found: dict[str, Expected] = {}
         with np.errstate(all="ignore"):
             for tile in self.tiles:
-                found |= self.reference(tile).full if tile.keys() - found else {}
+                found |= self.reference(tile, thorough).quick if tile.keys() - found else {}
         return {name: found[name] for name in self.call.outputs if name in found}
 
     def judge(self, outputs: Mapping[str, Array]) -> list[OutputResult]:

@@ -24,7 +24,7 @@ def for_float16(change: Change) -> Change:
 
 
 def required_rounding(to_integer: Word) -> Change:
-    def word(x: Array, to: Format, required: bool, applied: bool) -> Array:
+    def word(x: Array, to: Format, required: bool, **others: object) -> Array:
         return to.snap(x.astype(np.float64), to_integer).astype(f32) if required else x
 
     return for_float16(words(round=word))
