@@ -3,9 +3,13 @@
 from builders import tensor
 from hypothesis import strategies as st
 
+from opgauge.backends.numpy import elementwise, reductions
 from opgauge.reference.ops.registry import every_op, short_name
 
+KERNEL_IDS = (elementwise.KERNELS | reductions.KERNELS).keys()
 EVERY_OP = [short_name(op) for op in every_op()]
+WITH_KERNELS = [short_name(op) for op in every_op() if op.id in KERNEL_IDS]
+"""Bundled kernels are optional for an op."""
 OP_NAMES = [
     "GatedRMSNorm",
     "GatedAdd",

@@ -15,7 +15,7 @@ from builders import (
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from strategies import EVERY_OP, OP_NAMES, case_parts
+from strategies import OP_NAMES, WITH_KERNELS, case_parts
 
 from opgauge.backends.interface import BackendSpec, Buffers
 from opgauge.backends.poison import NAN_POISON
@@ -142,7 +142,7 @@ def test_routes_follow_the_devices_features(worker):
         )
 
 
-@pytest.mark.parametrize("op", EVERY_OP)
+@pytest.mark.parametrize("op", WITH_KERNELS)
 def test_the_generated_suites(worker, op):
     for case in share(edge_suite(op)) + Selection(op=op, suites=["extreme"]).load().cases:
         # The largest grids are folded by code that every op shares.

@@ -4,13 +4,14 @@ from pathlib import Path
 import pytest
 from builders import gated_add, literal, make_case, normal, tensor, viewed
 from shaders import GATED_ADD_LAUNCH, gated_add_shader
+from strategies import WITH_KERNELS
 
 from opgauge import check
 from opgauge.backends.interface import BackendSpec
 from opgauge.backends.wgsl.launch.abilities import Abilities
 from opgauge.backends.wgsl.launch.model import LaunchFile
 from opgauge.cases.selection import Selection
-from opgauge.reference.ops.registry import every_op
+from opgauge.reference.ops.registry import find
 from opgauge.run import session
 from opgauge.run.runner import Settings, run_case
 from opgauge.spec.errors import Unsupported
@@ -46,7 +47,7 @@ def bundled(wgpu):
         yield workers
 
 
-@pytest.mark.parametrize("op", every_op(), ids=lambda op: op.id)
+@pytest.mark.parametrize("op", [*map(find, WITH_KERNELS)], ids=lambda op: op.id)
 def test_the_bundled_kernels_mix_floats(bundled, op):
     cases = list(mixes(op))
     assert cases

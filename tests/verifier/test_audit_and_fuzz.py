@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 from builders import edge_suite, layer_norm, share, write_fixture
-from strategies import EVERY_OP
+from strategies import WITH_KERNELS
 
 from opgauge.backends.interface import BackendSpec
 from opgauge.run import session
@@ -72,7 +72,7 @@ def test_suites(verify):
     assert verify("--backend", "numpy", "--suite", "extreme").returncode == 0
 
 
-@pytest.mark.parametrize("op", EVERY_OP)
+@pytest.mark.parametrize("op", WITH_KERNELS)
 def test_numpy_passes_the_generated_cases(op):
     with session.started([BackendSpec("numpy")]) as (workers, _):
         results = session.run(share(edge_suite(op), one_in=5), workers, Settings())
