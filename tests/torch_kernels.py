@@ -55,7 +55,8 @@ def _plus(x, bias):
 def InstanceNormalization(x, scale, bias, *, epsilon):
     if x.shape[2:].numel() == 1 or not x.numel():
         raise NotImplementedError("PyTorch needs two elements in each channel")
-    return F.instance_norm(x, weight=scale, bias=bias, eps=epsilon)
+    flat = x.flatten(2)  # cuDNN takes at most five axes.
+    return F.instance_norm(flat, weight=scale, bias=bias, eps=epsilon).reshape(x.shape)
 
 
 def RotaryEmbedding(x, cos, sin, ids=None, *, interleaved, num_heads, rotary_embedding_dim):
@@ -97,3 +98,4 @@ Tanh = lambda x: torch.tanh(x)
 Softmax = lambda x, *, axis: x.softmax(axis)
 LogSoftmax = lambda x, *, axis: x.log_softmax(axis)
 MatMul = lambda a, b: a @ b
+Where = lambda condition, x, y: torch.where(condition, x, y)
