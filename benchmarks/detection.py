@@ -1,8 +1,10 @@
-"""Writes docs/detection.md: which rules catch the planted bugs, and which reject the controls."""
+"""Writes docs/detection.md: which planted bugs are caught in each dtype, and why some are not."""
 
+import re
+import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,43 +13,78 @@ from opgauge.cases import patterns
 from opgauge.cases.case import Case, Declared
 from opgauge.cases.selection import Selection
 from opgauge.cases.sketch import Sketch
-from opgauge.judge.judge import Judge, Rules
-from opgauge.planted.audit import rejects
-from opgauge.planted.bugs import bugs_for
-from opgauge.planted.controls import controls_for
+from opgauge.judge.judge import Rules
+from opgauge.judge.verdict import verdict
+from opgauge.planted.bugs import BUGS
+from opgauge.planted.catalogue import Planted, runs
+from opgauge.planted.scores import Score, Trial, by_dtype, score
+from opgauge.planted.simulation import Outputs
+from opgauge.planted.survey import bugs_for, controls_for
 from opgauge.reference.ops.op import Op
-from opgauge.reference.ops.registry import every_op
-from opgauge.spec.formats import Array
+from opgauge.reference.ops.registry import every_op, is_bundled, short_name
+from opgauge.run.plugins import load_plugins
+from opgauge.spec.dtypes import USUAL_FLOATS
+from opgauge.spec.formats import FORMATS, Array
 
-Outputs = dict[str, Array]
 Rule = Callable[[Outputs], bool]
-LARGEST_FOR_CONTROLS = 1 << 24
-LARGEST = 1 << 28
+ROOT = Path(__file__).parents[1]
+SAMPLE_STEP, LARGEST_SAMPLED = 10, 1 << 17
+TORCH_RTOL = {"float32": 1.3e-6, "float16": 1e-3, "bfloat16": 1.6e-2}
+NORMAL, SAMPLE = "normal", "sample"
 
 PAGE = """\
 # What opgauge catches
 
 <!-- Written by benchmarks/detection.py. Edit that, and run it. -->
 
-The bugs and the correct controls below are our own: float32 simulations, written alongside \
-the bounds. They show how the rules differ, and are no estimate of how many real bugs \
-each would find. `opgauge audit` lists them.
+A planted bug is a wrong kernel, simulated in float32 from an op's own formula. A control is a \
+right one that computes in another way. Both are our own, written alongside the bounds and the \
+cases, so the counts are no estimate of how many real bugs opgauge would find.
+
+Each of {bugs} bugs is planted in every op that has what it acts on, such as a variance or a mask: \
+the {bundled} bundled ops, and the {examples} in [examples](../examples). It is then scored in \
+each dtype alone, on the default suite's cases of that dtype. Fixtures' own tolerances are left \
+out. `opgauge audit --op NAME` lists the bugs of one op.
+
+{totals}
+
+## Survivors
+
+{survivors}
+
+| Reason | Meaning |
+|---|---|
+| changes no output | On every case, the outputs equal a right kernel's bit for bit |
+| its largest error is N% of the bound | Outputs change, and stay within what a right kernel may \
+give. In half precision, rounding the output alone can take nearly all of the bound |
+| needs a larger case | The bug starts at a size that no case of that dtype reaches |
+| no case has what it acts on | It could not be planted in any case of that dtype |
+
+## Other rules
 
 A bug is caught if a rule rejects it on any case. A control is a false alarm if a rule rejects it \
-on any case. There are {bugs} bugs and {controls} controls over {ops} ops. Many bugs change \
-nothing on standard-normal data, so no rule can catch them there.
+on any case. There are {planted} bugs and {controls} controls in each dtype.
 
-{table}
+On one standard-normal input of 8x4096, where many bugs change nothing:
 
-The default suite here leaves out the one case above 256 MiB, and runs the controls on cases up \
-to 16 MiB. On the float32 standard-normal input, torch.testing catches {only_torch} bugs that \
-opgauge misses.
+{normal}
+
+There, torch.testing catches bugs that opgauge misses: {only_torch}. The bound \
+admits every right kernel that it models, and so some small mistakes too.
+
+On one in {step} of the default suite's cases of up to {largest} KiB:
+
+{sample}
+
+A false alarm of opgauge's is a fault in it. {alarms}
 
 | Rule | Accepts |
 |---|---|
 | opgauge | the derived bound and the [bias check](bounds.md#bias), under `portable` |
-| declared tolerances | the case's own, or else the fixtures' commonest for that op and dtype |
-| torch.testing | `atol` 1e-5, with `rtol` 1.3e-6 for float32 and 1e-3 for float16 |
+| declared tolerances | the case's own, or else the fixtures' commonest for that op and dtype, or \
+else `atol` 5e-4 and `rtol` 2e-3 |
+| torch.testing | `atol` 1e-5, with `rtol` 1.3e-6 for float32, 1e-3 for float16 and 1.6e-2 for \
+bfloat16 |
 | ONNX | `atol` 1e-7 and `rtol` 1e-3 |
 | ggml | a squared error of up to 1e-7 of the squared output, summed over the tensor |
 
@@ -59,10 +96,13 @@ applies a fixture's declared tolerance, and says when a kernel fails that alone.
 - **Freedom from races.** A missing barrier can give the right answer a million times, above all \
 on a software adapter. Small cases run twice, which catches only the blatant ones.
 - **Other devices.** Compilers differ in what they fuse and flush, and subgroups differ in size.
-- **Other inputs.** The suite samples shapes and values. `opgauge fuzz` samples more.
-- **Views.** Kernels are given contiguous tensors, so their handling of strides and offsets is \
-not tested.
-- **NaN, infinity and float32 overflow**, unless you run `--suite extreme`.
+- **Other inputs.** The suite samples shapes and values. `opgauge fuzz` samples more, and \
+`--suite huge` has larger tensors.
+- **Other dtypes.** A pass in one says nothing of the code for another.
+- **Views that the kernel was not given.** A backend that takes no [views](cases.md#views) gets \
+contiguous inputs, and outputs are always contiguous.
+- **NaN, infinity and float32 overflow**, unless you run `--suite extreme`. The default suite has \
+only the minus infinity of masks.
 - **Bugs below the bound.** On one row of 32,768 or more, dividing by n - 1 is within the error \
 of a correct serial sum.
 """
@@ -72,99 +112,185 @@ def is_given(declared: Declared) -> bool:
     return declared.has_tolerance and not declared.regenerated
 
 
-def rules_for(case: Case, usual: Declared) -> dict[str, Rule]:
-    judge = Judge(case.call, case.make_inputs())
-    declared = {
-        name: own if (own := case.declared.get(name)) and is_given(own) else usual
-        for name in case.call.outputs
-    }
-    by_tolerance = replace(judge, declared=declared, rules=Rules(tolerance="declared"))
-    wanted = {
-        name: each.value.astype(case.call.outputs[name].dtype).astype(np.float64)
-        for name, each in judge.expected().items()
-    }
-
-    def unless(close: Callable[[Array, Array], bool]) -> Rule:
-        return lambda outputs: not all(close(outputs[name], wanted[name]) for name in outputs)
-
-    def like_torch(got: Array, want: Array) -> bool:
-        return np.allclose(got, want, 1e-3 if got.dtype == "float16" else 1.3e-6, 1e-5, True)
-
-    def like_ggml(got: Array, want: Array) -> bool:
-        differs = (got != want) & ~(np.isnan(got) & np.isnan(want))
-        error = np.square(got[differs] - want[differs]).sum()
-        return bool(error <= 1e-7 * np.square(want[np.isfinite(want)]).sum())
-
-    return {
-        "opgauge": lambda outputs: rejects(judge, outputs),
-        "declared tolerances": lambda outputs: rejects(by_tolerance, outputs),
-        "torch.testing": unless(like_torch),
-        "ONNX": unless(lambda got, want: np.allclose(got, want, 1e-3, 1e-7, True)),
-        "ggml": unless(like_ggml),
-    }
-
-
-def commonest_tolerance(cases: list[Case], dtype: str) -> Declared:
+def commonest_tolerance(cases: Iterable[Case]) -> Declared:
     counts = Counter(
         Declared(declared.tolerance, declared.rel_tolerance)
         for case in cases
         for declared in case.declared.values()
-        if is_given(declared) and not case.call.is_empty and case.call.dtype == dtype
+        if is_given(declared) and not case.call.is_empty
     )
     fallback = Declared(5e-4, 2e-3)  # The commonest in float16 over all ops.
     return counts.most_common(1)[0][0] if counts else fallback
 
 
-def rejected(op: Op, cases: Iterable[Case], fixtures: list[Case]) -> dict[str, set]:
-    found: dict[str, set] = defaultdict(set)
-    for case in sorted(cases, key=lambda case: case.call.nbytes):
-        if case.call.is_empty or case.call.nbytes > LARGEST:
-            continue
-        rules, inputs = (
-            rules_for(case, commonest_tolerance(fixtures, case.call.dtype)),
-            case.make_inputs(),
+def rules_for(case: Case, trial: Trial, usual: Declared) -> dict[str, Rule]:
+    declared = {
+        name: own if (own := case.declared.get(name)) and is_given(own) else usual
+        for name in case.call.outputs
+    }
+    by_tolerance = replace(trial.judge, declared=declared, rules=Rules(tolerance="declared"))
+    wanted = {
+        name: each.value.astype(case.call.outputs[name].dtype).astype(np.float64)
+        for name, each in trial.judge.expected().items()
+    }
+
+    def unless(close: Callable[[Array, Array, str], bool]) -> Rule:
+        return lambda outputs: (
+            not all(close(y.astype(float), wanted[n], y.dtype.name) for n, y in outputs.items())
         )
-        controls = controls_for(op) if case.call.nbytes <= LARGEST_FOR_CONTROLS else []
-        for kernel in bugs_for(op) + controls:
-            if waiting := [name for name in rules if (op.name, kernel) not in found[name]]:
-                outputs = kernel.run(case.call, inputs)
-                for name in waiting:
-                    found[name] |= {(op.name, kernel)} if rules[name](outputs) else set()
+
+    def like_torch(got: Array, want: Array, dtype: str) -> bool:
+        return np.allclose(got, want, TORCH_RTOL.get(dtype, 0), 1e-5 * (dtype in FORMATS), True)
+
+    def like_ggml(got: Array, want: Array, dtype: str) -> bool:
+        differs = (got != want) & ~(np.isnan(got) & np.isnan(want))
+        error = np.square(got[differs] - want[differs]).sum()
+        return bool(error <= 1e-7 * np.square(want[np.isfinite(want)]).sum())
+
+    return {
+        "opgauge": trial.rejects,
+        "declared tolerances": lambda outputs: verdict(by_tolerance.judge(outputs))[0] == "fail",
+        "torch.testing": unless(like_torch),
+        "ONNX": unless(lambda got, want, _: np.allclose(got, want, 1e-3, 1e-7, True)),
+        "ggml": unless(like_ggml),
+    }
+
+
+def rejected(op: Op, cases: Iterable[Case], usual: Declared) -> dict[str, set[Planted]]:
+    """For each rule, the bugs and controls that it rejects on any of the cases."""
+    found: dict[str, set[Planted]] = defaultdict(set)
+    for case in cases:
+        trial = Trial(replace(case, declared={}))
+        rules, verdicts = rules_for(case, trial, usual), {}
+        settled = set.intersection(*(found[name] for name in rules))
+        kernels = [each for each in bugs_for(op) + controls_for(op) if each not in settled]
+        right = b"".join(y.tobytes() for y in trial.right.outputs.values())
+        for kernel, outputs in runs(kernels, trial.right):
+            bits = b"".join(y.tobytes() for y in outputs.values())
+            if kernel.kind and bits == right:  # To reject that is a false alarm, and no catch.
+                continue
+            for name in (name for name in rules if kernel not in found[name]):
+                if (name, bits) not in verdicts:
+                    verdicts[name, bits] = rules[name](outputs)
+                if verdicts[name, bits]:
+                    found[name].add(kernel)
     return found
+
+
+@dataclass
+class Findings:
+    scores: dict[tuple[str, str], Score] = field(default_factory=dict)
+    """By op and dtype."""
+    rejections: dict[tuple[str, str, str], set[tuple[str, Planted]]] = field(
+        default_factory=lambda: defaultdict(set)
+    )
+    """By inputs, dtype and rule."""
+
+    def measure(self, op: Op) -> None:
+        name, normal = short_name(op), patterns.normal()
+        roles = dict.fromkeys(("scale", "bias", "gate"), normal)
+        suite = (case for case in Selection(op=op.id).load().cases if isinstance(case, Case))
+        for dtype, cases in by_dtype(suite).items():
+            self.scores[name, dtype] = score(bugs_for(op), [replace(c, declared={}) for c in cases])
+            if dtype not in USUAL_FLOATS:
+                continue
+            small = [c for c in cases if c.call.nbytes <= LARGEST_SAMPLED and not c.call.is_empty]
+            one = Sketch(op, dtype, (8,), 4096, data=normal, roles=roles).case()
+            for inputs, some in {NORMAL: [one], SAMPLE: small[::SAMPLE_STEP]}.items():
+                for rule, kernels in rejected(op, some, commonest_tolerance(cases)).items():
+                    self.rejections[inputs, dtype, rule] |= {(name, each) for each in kernels}
+
+    def totals(self) -> str:
+        rows = []
+        for dtype in dict.fromkeys([*USUAL_FLOATS, *(dtype for _, dtype in self.scores)]):
+            own = [each for (_, its), each in self.scores.items() if its == dtype]
+            caught = sum(len(each.caught) for each in own)
+            seen = [seen for each in own for seen in each.survivors.values()]
+            inside = sum(each.changed for each in seen)
+            idle = sum(each.planted and not each.changed for each in seen)
+            rest = len(seen) - inside - idle
+            rows.append([dtype, f"{caught:,} of {caught + len(seen):,}", idle, inside, rest])
+        heads = ["Dtype", "Caught", "Change no output", "Stay within the bound", "Never reached"]
+        return table(heads, rows)
+
+    def survivors(self) -> str:
+        """One row for the ops in which a bug survives in the same dtypes, for the same reason."""
+        rows = []
+        for bug in BUGS:
+            dtypes, shares = defaultdict(list), defaultdict(list)
+            for (op, dtype), each in self.scores.items():
+                if seen := each.survivors.get(bug):
+                    reason = re.sub(r"\d+%", "{}", seen.reason)
+                    dtypes[reason, op].append(dtype)
+                    shares[reason, op].append(seen.closest)
+            groups = defaultdict(list)
+            for (reason, op), own in dtypes.items():
+                groups[reason, ", ".join(sorted(own, reverse=True))].append(op)
+            for (reason, own), ops in groups.items():
+                found = [share for op in ops for share in shares[reason, op]]
+                span = " to ".join(dict.fromkeys(f"{x:.0%}" for x in (min(found), max(found))))
+                rows.append([bug.name, own, self._listed(ops), reason.format(span)])
+        return table(["Bug", "Dtypes", "Ops", "Reason"], rows)
+
+    def _listed(self, ops: list[str]) -> str:
+        others = [op for op in dict.fromkeys(op for op, _ in self.scores) if op not in ops]
+        if len(others) >= len(ops):
+            return ", ".join(ops)
+        return "all" + f" but {', '.join(others)}" * bool(others)
+
+    def comparison(self, inputs: str) -> str:
+        def cell(dtype: str, rule: str) -> str:
+            kernels = self.rejections[inputs, dtype, rule]
+            caught = sum(1 for _, kernel in kernels if kernel.kind)
+            return f"{caught} caught, {len(kernels) - caught} false alarms"
+
+        rules = dict.fromkeys(rule for *_, rule in self.rejections)
+        rows = [[rule, *(cell(dtype, rule) for dtype in USUAL_FLOATS)] for rule in rules]
+        return table(["Rule", *USUAL_FLOATS], rows)
+
+    def alarms(self) -> str:
+        own = {
+            f"{kernel.name}, in {dtype} {op}"
+            for (_, dtype, rule), kernels in self.rejections.items()
+            for op, kernel in kernels
+            if rule == "opgauge" and not kernel.kind
+        }
+        return f"They are: {'; '.join(sorted(own))}." if own else "These cases show none."
+
+    def only_torch(self, dtype: str) -> int:
+        theirs, ours = (self.rejections[NORMAL, dtype, r] for r in ("torch.testing", "opgauge"))
+        return sum(1 for _, kernel in theirs - ours if kernel.kind)
+
+
+def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = (heads, ["---"] * len(heads), *rows)
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
 def main() -> None:
     np.seterr(all="ignore")
-    normal = patterns.normal()
-    roles = dict.fromkeys(("scale", "bias", "gate"), normal)
-    columns: dict[str, dict[str, set]] = defaultdict(lambda: defaultdict(set))
-    for op in every_op():
-        suite = [case for case in Selection(op=op.id).load().cases if isinstance(case, Case)]
-        inputs = {
-            f"Standard-normal 8x4096 {dtype}": [
-                Sketch(op, dtype, (8,), 4096, data=normal, roles=roles).case()
-            ]
-            for dtype in ("float32", "float16")
-        }
-        for title, cases in (inputs | {"The default suite": suite}).items():
-            for rule, kernels in rejected(op, cases, suite).items():
-                columns[title][rule] |= kernels
-
-    def cell(kernels: set) -> str:
-        caught = sum(1 for _, kernel in kernels if kernel.kind)
-        return f"{caught} caught, {len(kernels) - caught} false alarms"
-
-    first = next(iter(columns.values()))
-    rows = [["Rule", *columns], ["---"] * (len(columns) + 1)]
-    rows += [[rule, *(cell(column[rule]) for column in columns.values())] for rule in first]
+    examples = sorted((ROOT / "examples").glob("*.py"))
+    load_plugins(path for path in examples if "@define" in path.read_text("utf-8"))
+    found, ops = Findings(), every_op()
+    for op in ops:
+        found.measure(op)
+        print(f"{op.id}: {time.process_time():.0f} s of CPU so far", flush=True)
     page = PAGE.format(
-        table="\n".join(f"| {' | '.join(row)} |" for row in rows),
-        ops=len(every_op()),
-        bugs=sum(len(bugs_for(op)) for op in every_op()),
-        controls=sum(len(controls_for(op)) for op in every_op()),
-        only_torch=sum(1 for _, kernel in first["torch.testing"] - first["opgauge"] if kernel.kind),
+        bugs=len(BUGS),
+        bundled=sum(map(is_bundled, ops)),
+        examples=sum(not is_bundled(op) for op in ops),
+        totals=found.totals(),
+        survivors=found.survivors(),
+        planted=f"{sum(len(bugs_for(op)) for op in ops):,}",
+        controls=sum(len(controls_for(op)) for op in ops),
+        normal=found.comparison(NORMAL),
+        only_torch=", ".join(f"{found.only_torch(dtype)} in {dtype}" for dtype in USUAL_FLOATS),
+        alarms=found.alarms(),
+        step=SAMPLE_STEP,
+        largest=LARGEST_SAMPLED >> 10,
+        sample=found.comparison(SAMPLE),
     )
-    (Path(__file__).parents[1] / "docs/detection.md").write_text(page, encoding="utf-8")
+    (ROOT / "docs/detection.md").write_text(page, encoding="utf-8")
     print(page)
 
 

@@ -3,7 +3,7 @@ import re
 import shlex
 
 import pytest
-from builders import edge_suite, layer_norm, share, write_fixture
+from builders import edge_suite, gated_add, layer_norm, share, write_fixture
 from strategies import WITH_KERNELS
 
 from opgauge.backends.interface import BackendSpec
@@ -20,13 +20,23 @@ def test_audit(cli, tmp_path):
     ]
     done = cli("audit", write_fixture(tmp_path, "LayerNormalization", *cases[:1], *cases[2:]))
     caught, survived = done.stdout.split("  survived:")
-    assert "a factor of 1 + scale: by loose" in caught
-    assert re.search(r"a 16-bit row index: edge_\S*rows_?\d{5}\S* would catch it", survived)
+    assert "a factor f taken as 1 + f: by loose" in caught
+    assert re.search(
+        r"a 16-bit row index: needs a larger case; edge_\S+_f32 would catch it", survived
+    )
     assert "nothing: its outputs are empty" in survived
     assert "single: an all-zero output passes" in survived
     assert "looser than the derived bound (median):\n    loose: " in survived
     done = cli("audit", write_fixture(tmp_path, "LayerNormalization", cases[1]))
     assert "may fail (median):\n    tight: " in done.stdout
+
+
+def test_audit_scores_each_dtype_alone(cli, tmp_path):
+    cases = gated_add("wide", (2, 1030)), gated_add("narrow", (2, 3), "bfloat16")
+    done = cli("audit", write_fixture(tmp_path, "GatedAdd", *cases))
+    single, brain = done.stdout.split("GatedAdd in bfloat16: ")
+    assert "columns from 1,024 left out: by wide" in single
+    assert re.search(r"from 1,024 left out: needs a larger case; edge_\S+_bf16 would catch", brain)
 
 
 def test_fuzzing_a_right_kernel_is_clean_and_repeatable(cli):

@@ -147,6 +147,7 @@ def _narrow_type(base: Sketch) -> Named:
 def _bfloat16(base: Sketch) -> Named:
     yield "offset_100", replace(base, width=64, data=patterns.normal(8, offset=100))
     yield "large_rows", replace(base, data=patterns.magnitudes(1e3, 1e9))
+    yield "nearly_constant", replace(base, width=100, data=patterns.nearly_constant)
 
 
 def _attributes(base: Sketch) -> Named:

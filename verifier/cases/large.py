@@ -7,7 +7,7 @@ from random import Random
 from typing import Any
 
 from opgauge.cases.covering import is_aside
-from opgauge.cases.factors import DATA, Factor, T, Values
+from opgauge.cases.factors import DATA, RANK, Factor, T, Values
 from opgauge.cases.point import Point
 from opgauge.cases.space import Space
 from opgauge.reference.ops.op import graph_of
@@ -173,6 +173,11 @@ class Large:
         budget = max(budget, space.limits.cost(start))
         # A pattern must run along its row, and one sum over a whole large tensor is slow to judge.
         strays = space.limits.cost(start) <= _ORDINARY and all(f.kind != "values" for f in fixed)
+        # Two large dimensions also get a batch around them, whose index a tiled route may lose.
+        if turn % 2 and RANK in space.levels and sum(f.kind == "dim" for f in fixed) > 1:
+            full = space.factors.named_axes + len(space.factors.rest)
+            batched = point.but({RANK: max(full, point.values[RANK])})
+            point = batched if space.admits(batched, fixed, budget) else point
         for factor, levels in space.levels.items():
             if factor not in fixed and factor.kind not in ("layout", "shaped", "rank"):
                 trial = point.but({factor: self._on_turn(factor, levels, turn, point, strays)})

@@ -93,6 +93,11 @@ def constant(*values: float) -> Pattern:
     return lambda canvas: canvas.by_row(*values) * np.ones(canvas.width)
 
 
+def nearly_constant(canvas: Canvas) -> Array:
+    """One element is one bfloat16 step off: the least spread that this type can give a row."""
+    return np.asarray((canvas.by_row(201, -151, 243) + (canvas.columns == 0)) * 1024)
+
+
 def halves(height: float) -> Pattern:
     """Partial sums grow large, and the total is small."""
     return lambda canvas: (

@@ -48,15 +48,18 @@ def audit(
 
 
 def _lines(found: "Audit") -> Iterator[str]:
-    total = len(found.caught) + len(found.survivors)
-    yield f"{found.op.id}: {len(found.caught)} of {total} planted bugs caught"
+    for dtype, score in found.scores.items():
+        total, remedies = len(score.caught) + len(score.survivors), found.remedies[dtype]
+        yield f"{found.op.id} in {dtype}: {len(score.caught)} of {total} planted bugs caught"
+        survived = [
+            f"{bug.name}: {seen.reason}; "
+            + (f"{remedies[bug]} would catch it" if bug in remedies else "no edge case catches it")
+            for bug, seen in score.survivors.items()
+        ]
+        caught = [f"{bug.name}: by {case}" for bug, case in score.caught.items()]
+        yield from _listed({"caught": caught, "survived": survived})
     ratios = sorted(found.looseness.items(), key=lambda item: -item[1])
     sections = {
-        "caught": [f"{bug.name}: by {case}" for bug, case in found.caught.items()],
-        "survived": [
-            f"{bug.name}: " + (f"{case} would catch it" if case else "no edge case catches it")
-            for bug, case in found.survivors.items()
-        ],
         "not credited, because they reject a correct kernel": [
             f"{case}: rejects {control.name}" for case, control in found.too_strict.items()
         ],
@@ -68,6 +71,12 @@ def _lines(found: "Audit") -> Iterator[str]:
             f"{case}: {ratio:.2g}x" for case, ratio in ratios if ratio < 1
         ],
     }
+    if any(sections.values()):
+        yield f"{found.op.id}, cases to look at"
+        yield from _listed(sections)
+
+
+def _listed(sections: dict[str, list[str]]) -> Iterator[str]:
     for heading, lines in sections.items():
         if lines:
             yield f"  {heading}:"

@@ -8,9 +8,10 @@ import numpy as np
 from opgauge.judge.judge import Judge
 from opgauge.judge.picture import picture
 from opgauge.judge.sampling import boundaries
-from opgauge.planted.bugs import bugs_for
+from opgauge.planted.bugs import BUGS
+from opgauge.planted.catalogue import runs
+from opgauge.planted.simulation import Simulation
 from opgauge.reference.numerics.bounded import Expected
-from opgauge.reference.ops.op import op_of
 from opgauge.results import OutputResult
 from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.tiles import as_matrix, cut, tiles
@@ -111,13 +112,9 @@ def _is_too_large(judge: Judge) -> bool:
 def _which_bug(judge: Judge, name: str, got: Array, wrong: Array) -> str | None:
     if _is_too_large(judge) or (wrong.all() and len(np.unique(got)) < _FEWEST):
         return None
-    if not all(each.size for each in judge.inputs.values()):  # No bug shows in a sum of nothing.
-        return None
     expected = judge.expected()[name]
-    distances = {
-        bug: _distance(got, bug.run(judge.call, judge.inputs)[name], expected)
-        for bug in bugs_for(op_of(judge.call))
-    }
+    tried = runs(BUGS, Simulation(judge.call, judge.inputs, judge.graph))
+    distances = {bug: _distance(got, outputs[name], expected) for bug, outputs in tried}
     best = min(distances.values(), default=np.inf)
     close = [bug for bug, distance in distances.items() if distance <= 2 * best + 1e-3]
     if best > 0.15 or len(close) > 2:

@@ -11,7 +11,7 @@ from opgauge.cases import patterns
 from opgauge.cases.factors import Factors, T
 from opgauge.cases.sketch import Sketch
 from opgauge.judge.judge import Judge, Rules
-from opgauge.planted.bugs import bugs_for
+from opgauge.planted.survey import bugs_for
 from opgauge.reference.ir.printer import formula_lines, step_texts
 from opgauge.reference.numerics.profiles import PORTABLE, STRICT
 from opgauge.reference.ops.op import Op, graph_of

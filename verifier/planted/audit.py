@@ -1,6 +1,6 @@
 """How good a fixture file is at catching bugs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,22 +9,21 @@ from opgauge.cases.case import Case
 from opgauge.cases.selection import Selection
 from opgauge.judge.judge import Contradiction, Judge
 from opgauge.judge.verdict import verdict
-from opgauge.planted.bugs import bugs_for
-from opgauge.planted.catalogue import Planted
-from opgauge.planted.controls import controls_for
-from opgauge.planted.simulation import Simulation
+from opgauge.planted.catalogue import Planted, runs
+from opgauge.planted.controls import CONTROLS
+from opgauge.planted.scores import Score, Trial, by_dtype, score
+from opgauge.planted.survey import bugs_for
 from opgauge.reference.ops.op import Op
 from opgauge.spec.errors import InvalidInput
-from opgauge.spec.formats import Array
 
 
 @dataclass
 class Audit:
     op: Op
-    caught: dict[Planted, str] = field(default_factory=dict)
-    """By the smallest case that catches it."""
-    survivors: dict[Planted, str | None] = field(default_factory=dict)
-    """With an edge case that would catch it."""
+    scores: dict[str, Score] = field(default_factory=dict)
+    """For each dtype that a case has, on the cases of that dtype alone."""
+    remedies: dict[str, dict[Planted, str]] = field(default_factory=dict)
+    """For each of those dtypes, an edge case that would catch a survivor, if there is one."""
     vacuous: dict[str, str] = field(default_factory=dict)
     """Cases that check no value, with the reason."""
     too_strict: dict[str, Planted] = field(default_factory=dict)
@@ -34,43 +33,23 @@ class Audit:
 
 
 def audit(op: Op, cases: Sequence[Case]) -> Audit:
-    found, fair = Audit(op), []
+    found = Audit(op)
     for case in cases:
-        judge = _judge_of(case)
-        if control := _rejected_control(op, judge):
+        trial = _checked(case)
+        if control := _rejected_control(trial):
             found.too_strict[case.name] = control
-        else:
-            fair.append(case)
-        if reason := _vacuity(judge):
+        if reason := _vacuity(trial.judge):
             found.vacuous[case.name] = reason
-        if (ratio := looseness(judge)) is not None:
+        if (ratio := looseness(trial.judge)) is not None:
             found.looseness[case.name] = ratio
-    found.caught = first_catches(bugs_for(op), fair)
-    survivors = [bug for bug in bugs_for(op) if bug not in found.caught]
-    edge = [
-        case for case in Selection(op=op.id, suites=["edge"]).load().cases if isinstance(case, Case)
-    ]
-    remedies = first_catches(survivors, edge)
-    found.survivors = {bug: remedies.get(bug) for bug in survivors}
+    tried = {case.name for case in cases if case.suite == "edge"}
+    edge = Selection(op=op.id, suites=["edge"]).load().cases
+    others = by_dtype(c for c in edge if isinstance(c, Case) and c.name not in tried)
+    for dtype, own in by_dtype(cases).items():
+        fair = [case for case in own if case.name not in found.too_strict]
+        found.scores[dtype] = scored = score(bugs_for(op), fair)
+        found.remedies[dtype] = score(list(scored.survivors), others.get(dtype, [])).caught
     return found
-
-
-def first_catches(bugs: Sequence[Planted], cases: Iterable[Case]) -> dict[Planted, str]:
-    caught: dict[Planted, str] = {}
-    for case in sorted(cases, key=lambda case: case.call.nbytes):
-        if case.call.is_empty or len(caught) == len(bugs):
-            continue
-        judge = _judge_of(case)
-        right = Simulation(case.call, judge.inputs).run()
-        for bug in [bug for bug in bugs if bug not in caught]:
-            # A case that rejects what a right kernel gives too has not caught the bug.
-            if _differ(wrong := bug.run(case.call, judge.inputs), right) and rejects(judge, wrong):
-                caught[bug] = case.name
-    return caught
-
-
-def rejects(judge: Judge, outputs: Mapping[str, Array]) -> bool:
-    return verdict(judge.judge(outputs))[0] == "fail"
 
 
 def looseness(judge: Judge) -> float | None:
@@ -87,24 +66,20 @@ def looseness(judge: Judge) -> float | None:
     return float(np.nanmedian(np.concatenate(ratios))) if any(map(len, ratios)) else None
 
 
-def _judge_of(case: Case) -> Judge:
-    judge = Judge(case.call, case.make_inputs(), case.declared)
+def _checked(case: Case) -> Trial:
+    trial = Trial(case)
     try:
-        judge.check_pinned()
+        trial.judge.check_pinned()
     except Contradiction as error:
         raise InvalidInput(f"{case.path}: case {case.name!r}: {error}") from None
-    return judge
+    return trial
 
 
-def _rejected_control(op: Op, judge: Judge) -> Planted | None:
+def _rejected_control(trial: Trial) -> Planted | None:
     """The derived bound admits every control, so only what a case declares can reject one."""
-    declares = any(each.has_tolerance or each.pinned for each in judge.declared.values())
-    controls = controls_for(op) if declares and not judge.call.is_empty else []
-    return next((c for c in controls if rejects(judge, c.run(judge.call, judge.inputs))), None)
-
-
-def _differ(first: Mapping[str, Array], second: Mapping[str, Array]) -> bool:
-    return any(not np.array_equal(first[name], second[name], equal_nan=True) for name in first)
+    declares = any(each.has_tolerance or each.pinned for each in trial.case.declared.values())
+    tried = runs(CONTROLS if declares else [], trial.right)
+    return next((control for control, outputs in tried if trial.rejects(outputs)), None)
 
 
 def _vacuity(judge: Judge) -> str | None:

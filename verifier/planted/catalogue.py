@@ -1,62 +1,44 @@
-"""What a planted kernel is, and which ops it can be planted in."""
+"""What a planted kernel is, and which calls it can be planted in."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from typing import TypeAlias
 
-from opgauge.cases.factors import Factors
-from opgauge.cases.sketch import Sketch
-from opgauge.planted.simulation import Simulation
-from opgauge.reference.ops.op import Op, graph_of
-from opgauge.spec.attributes import Choice
-from opgauge.spec.formats import Array
-from opgauge.spec.shapes import BroadcastsTo
-from opgauge.spec.signature import Call
+import numpy as np
 
-Change: TypeAlias = Callable[[Simulation], Simulation]
+from opgauge.planted.simulation import DoesNotApply, Outputs, Simulation
+
+Change: TypeAlias = Callable[[Simulation], Outputs]
+"""Gives what a right kernel would give once it is altered, or raises `DoesNotApply`."""
 
 
 @dataclass(frozen=True)
 class Planted:
     name: str
-    """Reads after "matches"."""
+    """Reads after "matches". A diagnosis joins names by " or ", and ends them at a semicolon."""
     change: Change
     needs: str = ""
-    """Traits of the op, all of which it must have. `a|b` is either, and `!a` is its absence."""
+    """The traits without which it could not be written at all. `a|b` is either."""
     kind: str = ""
     instead: str = ""
     """What the op does instead, where that is worth saying."""
 
-    def applies_to(self, op: Op) -> bool:
-        has = traits(op)
-        return all(
-            need[1:] not in has if need[0] == "!" else has & set(need.split("|"))
-            for need in self.needs.split()
-        )
+    def fits(self, traits: frozenset[str]) -> bool:
+        return all(not traits.isdisjoint(need.split("|")) for need in self.needs.split())
 
-    def run(self, call: Call, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        try:
-            return self.change(Simulation(call, inputs)).run()
-        except ValueError:  # The change makes no sense for this formula's shapes.
-            return Simulation(call, inputs).run()
+    def run(self, right: Simulation) -> Outputs:
+        """Raises `DoesNotApply` if it cannot be planted in this call."""
+        if not self.fits(right.traits):
+            raise DoesNotApply(f"it needs {self.needs}")
+        if not all(tensor.size for tensor in right.call.tensors.values()):
+            raise DoesNotApply("a tensor is empty")
+        with np.errstate(all="ignore"):
+            return self.change(right)
 
 
-@cache
-def traits(op: Op) -> frozenset[str]:
-    """The words in an op's formula, the roles and attributes in its signature, and the like."""
-    steps = graph_of(Sketch(op, "float16", left_out=frozenset()).point().call).steps
-    found = {step.primitive.name for step in steps} | {attr.name for attr in op.attrs}
-    found |= {tensor.role for tensor in op.tensors}
-    facts = {
-        "reduction": found & {"sum", "mean", "matmul"},
-        "required_rounding": any(step.params.get("required") for step in steps),
-        "axis_attribute": Factors(op).reduction,
-        "choice": any(isinstance(attr, Choice) and attr.values[1:] for attr in op.attrs),
-        "optional_input": any(tensor.optional and tensor.role != "index" for tensor in op.inputs),
-        "broadcast": any(
-            isinstance(t.shape, BroadcastsTo) and not t.shape.whole for t in op.inputs
-        ),
-        "two_data": sum(tensor.role == "data" for tensor in op.inputs) > 1,
-    }
-    return frozenset(found | {fact for fact, holds in facts.items() if holds})
+def runs(kernels: Iterable[Planted], right: Simulation) -> Iterator[tuple[Planted, Outputs]]:
+    """Each of the kernels that can be planted in this call, with its outputs."""
+    for kernel in kernels:
+        with suppress(DoesNotApply):
+            yield kernel, kernel.run(right)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from opgauge.planted.addressing import indices, views
 from opgauge.planted.catalogue import Change, Planted
-from opgauge.planted.changes import steps, words
-from opgauge.planted.simulation import Word, f32, in_lanes, serial
-from opgauge.reference.ops.op import Op
+from opgauge.planted.changes import with_steps, words
+from opgauge.planted.online import online_total
+from opgauge.planted.simulation import Outputs, Simulation, Word, f32, in_lanes, serial
 from opgauge.spec.formats import FORMATS, Array
 
 
@@ -47,9 +48,16 @@ def _truncated(x: Array, dtype: str) -> Array:
 
 
 def _rounding(applied: bool) -> Change:
-    return steps(
-        "round", lambda step, _: step.with_params(applied=applied or step.params["required"])
-    )
+    def change(kernel: Simulation) -> Outputs:
+        free = (step for step in kernel.graph.steps if step.params.get("required") is False)
+        return with_steps(kernel, [step.with_params(applied=applied) for step in free]).outputs
+
+    return change
+
+
+def _split(rows: Array) -> Array:
+    """Eight partial sums of equal length, of which the last takes what remains."""
+    return serial(in_lanes(rows, -(-rows.shape[1] // 8)).sum(2))
 
 
 CONTROLS = [
@@ -63,17 +71,17 @@ CONTROLS = [
         ),
     ),
     Planted("a truncating store", words(store=_truncated)),
-    Planted("every permitted rounding", _rounding(True), "round !required_rounding"),
-    Planted("no permitted rounding", _rounding(False), "round !required_rounding"),
-    Planted("a serial sum", words(row_sum=serial), "reduction"),
-    Planted("a backwards sum", words(row_sum=lambda rows: serial(rows[:, ::-1])), "reduction"),
-    Planted("a tree sum", words(row_sum=_tree), "reduction"),
-    Planted("4 strided lanes", words(row_sum=_strided(4)), "reduction"),
-    Planted("256 strided lanes", words(row_sum=_strided(256)), "reduction"),
+    Planted("every permitted rounding", _rounding(True), "permitted_rounding"),
+    Planted("no permitted rounding", _rounding(False), "permitted_rounding"),
+    Planted("a serial sum", words(row_sum=serial), "float_sum"),
+    Planted("a backwards sum", words(row_sum=lambda rows: serial(rows[:, ::-1])), "float_sum"),
+    Planted("a tree sum", words(row_sum=_tree), "float_sum"),
+    Planted("4 strided lanes", words(row_sum=_strided(4)), "float_sum"),
+    Planted("256 strided lanes", words(row_sum=_strided(256)), "float_sum"),
     Planted(
         "blocks of 64",
         words(row_sum=lambda rows: serial(np.cumsum(in_lanes(rows, 64), 2)[..., -1])),
-        "reduction",
+        "float_sum",
     ),
     Planted(
         "terms scaled by 1 / n first",
@@ -104,8 +112,9 @@ CONTROLS = [
         "sigmoid",
     ),
     Planted("a five-term erf", words(erfc=_polynomial_erfc), "erfc"),
+    Planted("a sum split in 8", words(row_sum=_split), "float_sum"),
+    Planted("an online softmax in tiles of 64", online_total(64), "softmax"),
+    Planted("an online softmax, score by score", online_total(1), "softmax"),
+    Planted("indices held in 32 bits", indices(lambda i: i.astype("int32")), "index"),
+    Planted("views read by their strides", views(lambda view, _: view)),
 ]
-
-
-def controls_for(op: Op) -> list[Planted]:
-    return [control for control in CONTROLS if control.applies_to(op)]

@@ -1,38 +1,69 @@
-"""The mistakes that take more than a line to write. bugs.py makes kernels of them."""
+"""Mistakes in arithmetic and in reading a call, where they take more than a line to write."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from opgauge.planted.catalogue import Change
-from opgauge.planted.changes import attributes, output, steps, words
-from opgauge.planted.simulation import Simulation, Word, f32, in_lanes, rounded
-from opgauge.reference.ir.graph import Graph
-from opgauge.reference.ir.primitive import Step
-from opgauge.spec.attributes import Choice, Float
-from opgauge.spec.formats import Array, Format, Shape
-from opgauge.spec.tiles import as_matrix
+from opgauge.planted.changes import reading, with_steps, words
+from opgauge.planted.simulation import (
+    DoesNotApply,
+    Outputs,
+    Simulation,
+    Word,
+    f32,
+    in_lanes,
+    rounded,
+    serial,
+)
+from opgauge.planted.traits import (
+    data_inputs,
+    guards,
+    half_taken,
+    optional_operands,
+    settings,
+    statistics,
+)
+from opgauge.spec.attributes import Float
+from opgauge.spec.errors import InvalidInput
+from opgauge.spec.formats import FORMATS, Array, Format
 
 
-def half(x: Array) -> Array:
-    return rounded(x, "float16")
+def inputs_rounded(dtype: str) -> Change:
+    def change(kernel: Simulation) -> Outputs:
+        others = (n for n, t in kernel.call.inputs.items() if t.dtype in FORMATS.keys() - {dtype})
+        given = {name: rounded(kernel.inputs[name].astype(f32), dtype) for name in others}
+        return reading(kernel, given).outputs
+
+    return change
 
 
-def for_float16(change: Change) -> Change:
-    return lambda kernel: change(kernel) if kernel.call.dtype == "float16" else kernel
+def in_half_precision(**implementations: Word) -> Change:
+    """Each word is first given the 16-bit type: bfloat16 if the call's is, and else float16."""
+
+    def change(kernel: Simulation) -> Outputs:
+        half = "bfloat16" if kernel.call.dtype == "bfloat16" else "float16"
+        return kernel.using(**{n: partial(w, half) for n, w in implementations.items()}).outputs
+
+    return change
+
+
+def narrow_sum(half: str, rows: Array) -> Array:
+    return serial(rows.astype(half)).astype(f32)
 
 
 def required_rounding(to_integer: Word) -> Change:
-    def word(x: Array, to: Format, required: bool, **others: object) -> Array:
-        return to.snap(x.astype(np.float64), to_integer).astype(f32) if required else x
+    def word(x: Array, to: Format, required: bool, applied: bool, **others: object) -> Array:
+        how = to_integer if required else np.rint
+        return to.snap(x.astype(np.float64), how).astype(x.dtype) if applied else x
 
-    return for_float16(words(round=word))
+    def change(kernel: Simulation) -> Outputs:
+        # In float32 the operand would already be rounded, and rightly.
+        wide = np.float64 if kernel.call.dtype == "float32" else f32
+        return kernel.using(round=word, input=lambda x: x.astype(wide)).outputs
 
-
-def zero(index: Callable[[int, int], tuple[slice, slice]]) -> Change:
-    """Leave unwritten the part that `index` picks, given the numbers of rows and columns."""
-    return output(lambda y: y[index(*y.shape)].fill(0))
+    return change
 
 
 def gelu_as(cdf: Word) -> Change:
@@ -73,80 +104,68 @@ def padded_variance(rows: Array, means: Array) -> Array:
     return np.asarray(np.square(padded - means).sum(1) / f32(rows.shape[1]))
 
 
-def defaults(kind: type[Float | Choice]) -> Change:
-    def change(kernel: Simulation) -> Simulation:
-        own = [attr for attr in kernel.call.op.attrs if isinstance(attr, kind)]
-        return attributes(**{attr.name: attr.default for attr in own})(kernel)
+def _guarded_by(kernel: Simulation, value: Callable[[Float], float]) -> Simulation:
+    call = kernel.call
+    attrs = call.attrs | {guard.name: float(f32(value(guard))) for guard in guards(call)}
+    return kernel if attrs == call.attrs else kernel.mistaking(attrs=attrs)
+
+
+def epsilon_fixed(value: Callable[[Float], float]) -> Change:
+    return lambda kernel: _guarded_by(kernel, value).outputs
+
+
+def epsilon_across_the_root(kernel: Simulation) -> Outputs:
+    epsilon = f32(kernel.call.attrs[guards(kernel.call)[0].name])
+    across = words(rsqrt=lambda x: 1 / (np.sqrt(x) + epsilon), sqrt=lambda x: np.sqrt(x + epsilon))
+    return across(_guarded_by(kernel, lambda _: 0))
+
+
+def default_settings(kernel: Simulation) -> Outputs:
+    call = kernel.call
+    try:
+        usual, _ = call.op.check(
+            call.inputs, call.attrs | {a.name: a.default for a in settings(call)}
+        )
+    except InvalidInput as refusal:
+        raise DoesNotApply(str(refusal)) from None
+    return kernel.mistaking(attrs=usual.attrs, axes=usual.axes).outputs
+
+
+def last_axis_only(kernel: Simulation) -> Outputs:
+    rank = len(next(iter(kernel.call.inputs.values())).shape)
+    if kernel.call.axes in ((), (rank - 1,)):
+        raise DoesNotApply("no other axis is reduced")
+    return kernel.mistaking(axes=(rank - 1,)).outputs
+
+
+def without_optional_operands(kernel: Simulation) -> Outputs:
+    ignored = optional_operands(kernel.call)
+    kept = {name: each for name, each in kernel.call.inputs.items() if name not in ignored}
+    return kernel.mistaking(inputs=kept).outputs
+
+
+def swapped_data(kernel: Simulation) -> Outputs:
+    types = kernel.call.inputs
+    first, second, *_ = data_inputs(kernel.call)
+    if types[first] != types[second]:
+        raise DoesNotApply("the two differ in shape or type")
+    return reading(kernel, {first: kernel.inputs[second], second: kernel.inputs[first]}).outputs
+
+
+def halves_as(*spans: Callable[[int], range]) -> Change:
+    """Read the first and second halves of a last axis from elsewhere, given their length."""
+
+    def change(kernel: Simulation) -> Outputs:
+        edited = [
+            step.with_params(spans=(*step.params["spans"][:-1], spans[half](step.shape[-1])))
+            for step in kernel.graph.steps
+            if (half := half_taken(step)) is not None
+        ]
+        return with_steps(kernel, edited).outputs
 
     return change
 
 
-def epsilon_across_the_root(kernel: Simulation) -> Simulation:
-    epsilon = f32(kernel.call.attrs["epsilon"])
-    return attributes(epsilon=0)(kernel).using(
-        rsqrt=lambda x: 1 / (np.sqrt(x) + epsilon), sqrt=lambda x: np.sqrt(x + epsilon)
-    )
-
-
-def last_axis_only(kernel: Simulation) -> Simulation:
-    def cut_to_size(x: Array, dtype: str) -> Array:
-        sizes = {each.size for each in kernel.call.outputs.values()}
-        return np.resize(x, x.size if x.size in sizes else min(sizes)).astype(dtype)
-
-    call = replace(kernel.call, axes=(-1,) if kernel.call.axes else ())
-    return replace(kernel.using(store=cut_to_size), call=call)
-
-
-def without_optional_inputs(kernel: Simulation) -> Simulation:
-    optional = kernel.call.op.optional
-    kept = {name: each for name, each in kernel.call.inputs.items() if name not in optional}
-    return replace(kernel, call=replace(kernel.call, inputs=kept))
-
-
-def swapped_data(kernel: Simulation) -> Simulation:
-    first, second = [tensor.name for tensor in kernel.call.op.inputs if tensor.role == "data"][:2]
-    given = kernel.inputs
-    if given[first].shape != given[second].shape:
-        return kernel
-    return replace(kernel, inputs={**given, first: given[second], second: given[first]})
-
-
-def halves_as(first: Callable[[int], range], second: Callable[[int], range]) -> Change:
-    """Read the first and second halves of a last axis from elsewhere, given their length."""
-
-    def edit(step: Step, graph: Graph) -> Step:
-        *leading, span = step.params["spans"]
-        n = len(span)
-        misread = {range(n): first(n), range(n, 2 * n): second(n)}
-        if 2 * n > step.operands[0].shape[-1] or span not in misread:
-            return step
-        return step.with_params(spans=(*leading, misread[span]))
-
-    return steps("slice", edit)
-
-
-def last_statistic_inverted(kernel: Simulation) -> Simulation:
-    name = [tensor.name for tensor in kernel.call.op.outputs if tensor.role == "statistic"][-1]
-
-    def finish(outputs: dict[str, Array]) -> None:
-        if name in outputs:
-            outputs[name] = 1 / outputs[name]
-
-    return replace(kernel, finish=finish)
-
-
-def rows_padded_to_vec4(x: Array, shape: Shape) -> Array:
-    rows, width = as_matrix(x).shape
-    return np.resize(x, (rows, width + -width % 4))[:, :width].reshape(x.shape)
-
-
-def wrap_rows(y: Array) -> None:
-    y[:] = y[np.arange(len(y)) % 65536]
-
-
-def accumulate_rows(y: Array) -> None:
-    y[256:] += y[:-256]
-
-
-def sums(add_up: Word) -> Change:
-    return words(row_sum=add_up)
+def last_statistic_inverted(kernel: Simulation) -> Outputs:
+    right = kernel.outputs[name := statistics(kernel.call)[-1]]
+    return kernel.outputs | {name: np.asarray(1 / right, right.dtype)}

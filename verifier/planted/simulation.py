@@ -2,23 +2,40 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from opgauge.planted.traits import traits_of
 from opgauge.reference.ir.evaluation import evaluate
 from opgauge.reference.ir.graph import Graph
 from opgauge.reference.ir.primitive import Step
 from opgauge.reference.numerics.plain import Plain
 from opgauge.reference.numerics.sums import Axes, as_rows
 from opgauge.reference.ops.op import graph_of
+from opgauge.spec.errors import InvalidInput
 from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.signature import Call
 
 Word: TypeAlias = Callable[..., Array]
+Outputs: TypeAlias = dict[str, Array]
 f32 = np.float32
 _MOST_TERMS = 1 << 24
-"""A larger product is left to BLAS, and so is not changed by a word for sums."""
+"""To add up a product in an order of one's own, all its terms are held at once."""
+
+
+class DoesNotApply(Exception):
+    """The change cannot be made to this call."""
+
+
+class TooSmall(DoesNotApply):
+    """The change starts at a size that this call does not reach."""
+
+
+def require_size(is_reached: object) -> None:
+    if not is_reached:
+        raise TooSmall
 
 
 def rounded(x: Array, dtype: str) -> Array:
@@ -29,25 +46,40 @@ def rounded(x: Array, dtype: str) -> Array:
 class Simulation:
     call: Call
     inputs: Mapping[str, Array]
+    graph: Graph
     words: Mapping[str, Word] = field(default_factory=dict)
-    rewrite: Callable[[Graph], Graph] = lambda graph: graph
-    finish: Callable[[dict[str, Array]], None] = lambda outputs: None
-    """Alters the outputs in place."""
+    overrides: Mapping[int, Word] = field(default_factory=dict)
+    """For single steps, by number."""
+
+    @classmethod
+    def of(cls, call: Call, inputs: Mapping[str, Array]) -> "Simulation":
+        return cls(call, inputs, graph_of(call))
 
     def using(self, **words: Word) -> "Simulation":
         return replace(self, words={**self.words, **words})
 
-    def run(self) -> dict[str, Array]:
-        arithmetic = _Arithmetic("float32", words=self.words)
+    def mistaking(self, **fields: Any) -> "Simulation":
+        """With the formula of a call that differs in these fields, and the same outputs to fill."""
+        call = replace(self.call, **fields)
+        try:
+            return replace(self, call=call, graph=graph_of(call))
+        except InvalidInput as refusal:
+            raise DoesNotApply(str(refusal)) from None
+
+    @cached_property
+    def traits(self) -> frozenset[str]:
+        return traits_of(self.call, self.graph)
+
+    @cached_property
+    def outputs(self) -> Outputs:
+        arithmetic = _Arithmetic("float32", words=self.words, overrides=self.overrides)
+        outputs = {name: np.zeros(t.shape, t.dtype) for name, t in self.call.outputs.items()}
         with np.errstate(all="ignore"):
-            results = evaluate(self.rewrite(graph_of(self.call)), arithmetic, self.inputs)
-            outputs = {
-                name: np.array(arithmetic.store(results[name], each.dtype), order="C").reshape(
-                    each.shape
-                )
-                for name, each in self.call.outputs.items()
-            }
-            self.finish(outputs)
+            for name, result in evaluate(self.graph, arithmetic, self.inputs).items():
+                # A kernel that mistakes its call may have too many results, or too few.
+                flat = outputs[name].reshape(-1)
+                stored = arithmetic.store(np.ravel(result)[: flat.size], flat.dtype.name)
+                flat[: stored.size] = stored
         return outputs
 
 
@@ -55,30 +87,30 @@ class Simulation:
 class _Arithmetic(Plain):
     """A word replaces the floating-point primitive of its name, or one of the parts below.
 
-    The parts of a reduction work on a matrix with one group in each row.
+    The parts of a reduction work on a matrix with one group in each row. `terms` gives the places
+    of those that a sum of some length takes in.
     """
 
     words: Mapping[str, Word] = field(default_factory=dict)
+    overrides: Mapping[int, Word] = field(default_factory=dict)
 
     def apply(self, step: Step, operands: list[Array], params: Mapping[str, Any]) -> Array:
-        name = step.primitive.name
-        if step.dtype not in FORMATS or name in ("constant", "convert"):
+        name, is_float = step.primitive.name, step.dtype in FORMATS
+        if step.number in self.overrides:
+            return self.overrides[step.number](*operands)
+        if name == "sum":
+            return by_row(self._add_up, operands[0], params["axes"])
+        if name == "matmul":
+            return self._word("matmul", self._product)(*operands)
+        if not is_float or name in ("constant", "convert"):
             return super().apply(step, operands, params)
         if name == "input":
-            return self._word("input", lambda x: x.astype(f32))(
-                step.primitive.compute(self.xp, **params)
-            )
-        if name in ("sum", "mean", "variance"):
+            stored = step.primitive.compute(self.xp, **params)
+            return self._word("input", lambda x: x.astype(f32))(stored)
+        if name in ("mean", "variance"):
             x, *mean = operands
-            reduce: dict[str, Word] = {
-                "sum": self._add_up,
-                "mean": self._row_mean,
-                "variance": self._row_variance,
-            }
-            return _by_row(reduce[name], x, params["axes"], *(m.reshape(-1, 1) for m in mean))
-        if name == "matmul" and operands[0].size * operands[1].shape[-1] <= _MOST_TERMS:
-            a, b = operands
-            return _by_row(self._add_up, a[..., :, None, :] * b.mT[..., None, :, :], (-1,))[..., 0]
+            reduce: Word = self._row_variance if mean else self._row_mean
+            return by_row(reduce, x, params["axes"], *(m.reshape(-1, 1) for m in mean))
         if name in self.words:
             return self.words[name](*operands, **params)
         result = step.primitive.compute(self.xp, *operands, **params)
@@ -92,8 +124,23 @@ class _Arithmetic(Plain):
     def _word(self, name: str, usual: Word) -> Word:
         return self.words.get(name, usual)
 
+    def _product(self, a: Array, b: Array) -> Array:
+        if "terms" in self.words:
+            taken = self.words["terms"](a.shape[-1])
+            return np.asarray(a[..., taken] @ b[..., taken, :])
+        if "row_sum" not in self.words:
+            return np.asarray(a @ b)
+        pairs = a[..., :, None, :], b.mT[..., None, :, :]
+        if np.broadcast(*pairs).size > _MOST_TERMS:
+            raise DoesNotApply("the product has too many terms to simulate one by one")
+        return by_row(self._add_up, np.multiply(*pairs), (-1,))[..., 0]
+
     def _add_up(self, rows: Array) -> Array:
-        return self._word("row_sum", lambda rows: rows.sum(1))(rows)
+        if "terms" in self.words:
+            rows = np.take(rows, self.words["terms"](rows.shape[1]), 1)
+        if "row_sum" in self.words and rows.size and rows.dtype.kind == "f":
+            return self.words["row_sum"](rows)
+        return np.asarray(rows.sum(1, rows.dtype))
 
     def _row_mean(self, rows: Array) -> Array:
         if "row_mean" in self.words:
@@ -107,15 +154,16 @@ class _Arithmetic(Plain):
         return self._row_mean(self._word("square", np.square)(rows - means))
 
 
-def _by_row(reduce: Word, x: Array, axes: Axes, *more: Any) -> Array:
+def by_row(reduce: Word, x: Array, axes: Axes, *more: Any) -> Array:
     shape = [1 if axis - x.ndim in axes else extent for axis, extent in enumerate(x.shape)]
     return reduce(np.ascontiguousarray(as_rows(x, axes)), *more).reshape(shape)
 
 
-def in_lanes(rows: Array, lanes: int) -> Array:
-    """Zero-padded to [row, step, lane], as `lanes` invocations would stride through a row."""
-    return np.pad(rows, [(0, 0), (0, -rows.shape[1] % lanes)]).reshape(len(rows), -1, lanes)
+def in_lanes(rows: Array, lanes: int, padding: float = 0) -> Array:
+    """Padded to [row, step, lane], as `lanes` invocations would stride through a row."""
+    spare = np.full((len(rows), -rows.shape[1] % lanes), padding, rows.dtype)
+    return np.concatenate([rows, spare], 1).reshape(len(rows), -1, lanes)
 
 
 def serial(rows: Array) -> Array:
-    return np.asarray(np.cumsum(rows, 1)[:, -1])
+    return np.asarray(np.cumsum(rows, 1, rows.dtype)[:, -1])

@@ -1,0 +1,43 @@
+"""Which bugs and controls an op can have, over all the ways of calling it."""
+
+from collections.abc import Iterator
+from functools import cache
+from itertools import product
+from random import Random
+
+from opgauge.cases.factors import FORM, Factor, Values
+from opgauge.cases.space import Space
+from opgauge.cases.steering import Steering
+from opgauge.planted.bugs import BUGS
+from opgauge.planted.catalogue import Planted
+from opgauge.planted.controls import CONTROLS
+from opgauge.planted.traits import traits_of
+from opgauge.reference.ops.op import Op, graph_of
+from opgauge.spec.attributes import Choice
+
+
+def bugs_for(op: Op) -> list[Planted]:
+    return [bug for bug in BUGS if bug.fits(_traits(op))]
+
+
+def controls_for(op: Op) -> list[Planted]:
+    return [control for control in CONTROLS if control.fits(_traits(op))]
+
+
+@cache
+def _traits(op: Op) -> frozenset[str]:
+    space, random = Space(op, Steering()), Random(0)
+    points = (next(space.having(way, random, space.budget), None) for way in _ways(op, space))
+    calls = [point.call for point in points if point]
+    return frozenset().union(*(traits_of(call, graph_of(call)) for call in calls))
+
+
+def _ways(op: Op, space: Space) -> Iterator[Values]:
+    """Each form with each set of choices, and then each other value that could add a trait."""
+    choices = (Factor("attr", attr.name) for attr in op.attrs if isinstance(attr, Choice))
+    variants = [factor for factor in (FORM, *choices) if factor in space.levels]
+    for values in product(*(space.levels[factor] for factor in variants)):
+        yield dict(zip(variants, values, strict=True))
+    for factor, levels in space.levels.items():
+        if factor.kind in ("T", "dtype", "rank", "given", "attr"):
+            yield from ({factor: level} for level in levels)

@@ -1,0 +1,148 @@
+"""What a call has that a bug could be planted in, as read from its graph and its signature."""
+
+import math
+from typing import NamedTuple
+
+from opgauge.reference.ir.graph import Graph
+from opgauge.reference.ir.primitive import Step
+from opgauge.spec.attributes import Axes, Axis, Choice, FirstAxis, Float
+from opgauge.spec.formats import FORMATS, Shape
+from opgauge.spec.shapes import Broadcasts, BroadcastsTo
+from opgauge.spec.signature import Call
+
+SUMS = frozenset({"sum", "mean", "variance", "matmul"})
+
+
+class Softmax(NamedTuple):
+    """The steps of `sum(exp(scores - max(scores)))`."""
+
+    scores: Step
+    weights: Step
+    total: Step
+
+
+def traits_of(call: Call, graph: Graph) -> frozenset[str]:
+    """The floating-point words of the formula, the roles of the inputs, and the facts below."""
+    op, steps = call.op, graph.steps
+    given = [tensor for tensor in op.inputs if tensor.name in call.inputs]
+    floats = {step.primitive.name for step in steps if step.dtype in FORMATS}
+    roundings = {step.params["required"] for step in steps if step.primitive.name == "round"}
+    rank = len(next(iter(call.outputs.values())).shape)
+    facts = {
+        "terms": any(step.primitive.name in SUMS for step in steps),
+        "float_sum": floats & SUMS,
+        "matmul": any(step.primitive.name == "matmul" for step in steps),
+        "required_rounding": True in roundings,
+        "permitted_rounding": False in roundings,
+        "gelu": any(_is_gelu(step, graph) for step in steps),
+        "softmax": softmaxes(graph),
+        "halves": any(half_taken(step) is not None for step in steps),
+        "mask": mask_inputs(call) or masks_by_position(graph),
+        "index": index_inputs(call, graph),
+        "guard": guards(call),
+        "setting": settings(call),
+        "axis_attribute": any(isinstance(attr, FirstAxis | Axis | Axes) for attr in op.attrs),
+        "optional_operand": optional_operands(call),
+        "broadcast": broadcast_targets(call),
+        "two_data": len(data_inputs(call)) > 1,
+        "statistic_output": statistics(call),
+        "matrix": rank >= 2,
+        "batch": rank >= 3,
+    }
+    roles = {tensor.role for tensor in given}
+    return frozenset(floats | roles | {fact for fact, holds in facts.items() if holds})
+
+
+def guards(call: Call) -> list[Float]:
+    return [attr for attr in call.op.attrs if isinstance(attr, Float) and attr.is_guard]
+
+
+def settings(call: Call) -> list[Float | Choice]:
+    """The attributes that pick a variant of the op."""
+    return [
+        attr
+        for attr in call.op.attrs
+        if (isinstance(attr, Float) and not attr.is_guard)
+        or (isinstance(attr, Choice) and len(attr.values) > 1)
+    ]
+
+
+def data_inputs(call: Call) -> list[str]:
+    """A boolean input is a mask, whatever its role."""
+    data = (t.name for t in call.op.inputs if t.role == "data" and t.name in call.inputs)
+    return [name for name in data if name not in mask_inputs(call)]
+
+
+def optional_operands(call: Call) -> list[str]:
+    """An index is no operand: without it, the table that it reads has another shape."""
+    given = (tensor for tensor in call.op.inputs if tensor.name in call.inputs)
+    return [tensor.name for tensor in given if tensor.optional and tensor.role != "index"]
+
+
+def statistics(call: Call) -> list[str]:
+    return [t.name for t in call.op.outputs if t.role == "statistic" and t.name in call.outputs]
+
+
+def broadcast_targets(call: Call) -> dict[str, Shape]:
+    """For each input that may broadcast, the shape that it is stretched to."""
+    targets = {}
+    for tensor in (tensor for tensor in call.op.inputs if tensor.name in call.inputs):
+        if isinstance(tensor.shape, BroadcastsTo):
+            targets[tensor.name] = call.inputs[tensor.shape.tensor].shape
+        elif isinstance(tensor.shape, Broadcasts):
+            targets[tensor.name] = next(iter(call.outputs.values())).shape
+    return targets
+
+
+def index_inputs(call: Call, graph: Graph) -> list[str]:
+    marked = {tensor.name for tensor in call.op.inputs if tensor.role == "index"}
+    integers = (name for name, tensor in call.inputs.items() if "int" in tensor.dtype)
+    return [name for name in integers if name in marked or name in graph.index_limits]
+
+
+def mask_inputs(call: Call) -> list[str]:
+    masks = (t for t in call.op.inputs if t.role == "mask" or t.fixed_dtypes == ("bool",))
+    return [tensor.name for tensor in masks if tensor.name in call.inputs]
+
+
+def masks_by_position(graph: Graph) -> list[Step]:
+    """Each `where` whose condition depends on an element's place, as a causal mask does."""
+    placed: set[int] = set()
+    for step in graph.steps:
+        is_counted = step.primitive.name == "arange" or not placed.isdisjoint(step.args)
+        if is_counted and step.dtype not in FORMATS:
+            placed.add(step.number)
+    return [s for s in graph.steps if s.primitive.name == "where" and s.args[0] in placed]
+
+
+def softmaxes(graph: Graph) -> list[Softmax]:
+    found = []
+    for total in (step for step in graph.steps if step.primitive.name == "sum"):
+        weights = _operand(graph, total, 0, "exp")
+        shifted = weights and _operand(graph, weights, 0, "subtract")
+        peak = shifted and _operand(graph, shifted, 1, "max")
+        if not (weights and shifted and peak):
+            continue
+        if peak.args[0] == shifted.args[0] and peak.params["axes"] == total.params["axes"]:
+            found.append(Softmax(graph.steps[peak.args[0]], weights, total))
+    return found
+
+
+def half_taken(step: Step) -> int | None:
+    """0 or 1, if the step takes that one of two like stretches at the start of a last axis."""
+    if step.primitive.name != "slice" or not step.shape:
+        return None
+    span, extent = step.params["spans"][-1], step.operands[0].shape[-1]
+    n = len(span)
+    return {range(n): 0, range(n, 2 * n): 1}.get(span) if 0 < 2 * n <= extent else None
+
+
+def _is_gelu(step: Step, graph: Graph) -> bool:
+    scaled = step.primitive.name == "erfc" and _operand(graph, step, 0, "multiply")
+    factor = scaled and _operand(graph, scaled, 1, "constant")
+    return bool(factor and factor.params["value"] == -math.sqrt(0.5))
+
+
+def _operand(graph: Graph, step: Step, position: int, word: str) -> Step | None:
+    operand = graph.steps[step.args[position]]
+    return operand if operand.primitive.name == word else None
