@@ -30,8 +30,6 @@ def in_pytorch(q, k, values):
     from torch.nn.functional import scaled_dot_product_attention
 
     if max(q.shape[0], q.shape[1], q.shape[3]) > 65535:
-        raise NotImplementedError(
-            "on CUDA, PyTorch cannot launch so many batches, heads or columns"
-        )
+        raise NotImplementedError("on CUDA, PyTorch cannot launch a grid so large")
     # On CUDA it reads a tensor as if it were aligned, which a copy is and a view may not be.
     return scaled_dot_product_attention(q.clone(), k.clone(), values.clone(), is_causal=True)

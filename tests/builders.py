@@ -1,9 +1,9 @@
 """Small fixtures and calls for tests."""
 
 import json
-import zlib
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from opgauge.backends.interface import BackendSpec
 from opgauge.cases.case import resolve
 from opgauge.cases.loading import parse
 from opgauge.cases.selection import Selection
+from opgauge.cases.steering import Steering
+from opgauge.cases.suites import Suites
 from opgauge.reference.ops.registry import find
 from opgauge.run.in_process import InProcess
 from opgauge.run.runner import Settings, run_case
@@ -75,11 +77,8 @@ def edge_suite(op):
     return Selection(op=op, suites=["edge"]).load().cases
 
 
-def share(cases, one_in=10):
-    """The directed cases, and a seeded share of the others. benchmarks/suites.py runs them all."""
-    return [
-        case
-        for case in cases
-        if not case.name.startswith(("edge_mix_", "edge_big_"))
-        or (zlib.crc32(case.name.encode()) % one_in == 0 and case.call.nbytes < 1 << 22)
-    ]
+def some_cases(op, count=25):
+    """The directed cases and a few of the others. benchmarks/suites.py runs them all."""
+    suites = Suites(find(op), Steering())
+    others = [*islice(suites.covering(), count), *islice(suites.large(), 3)]
+    return [*suites.directed("edge", lambda _: True), *others]

@@ -1,7 +1,7 @@
 import importlib.util
 
 import pytest
-from builders import edge_suite, share
+from builders import some_cases
 from strategies import EVERY_OP
 
 from opgauge.backends.interface import BackendSpec
@@ -19,13 +19,16 @@ def needs_onnx_runtime(missing):
 
 def test_the_cpu_provider_raises_no_false_alarm():
     cases = Selection(suites=["fixtures"]).load().cases
-    cases += [case for op in EVERY_OP for case in share(edge_suite(op))]
+    cases += [case for op in EVERY_OP for case in some_cases(op)]
     small = [case for case in cases if isinstance(case, Case) and case.call.nbytes < 1 << 22]
     with session.started([BackendSpec("onnxruntime")]) as (workers, _):
         results = list(session.run(small, workers, Settings()))
     bad = {(result.op, result.case) for result in results if result.is_bad}
-    # Its real faults: a one-pass variance, and a refusal to normalise an axis of length 0.
+    # Its real faults: a one-pass variance, a constant rounded to float16, and a refusal to
+    # normalise an axis of length 0.
     assert ("ai.onnx.GroupNormalization", "edge_offset_1000_f32") in bad
+    assert ("com.microsoft.Gelu", "edge_width_1_f16") in bad
+    bad -= {(op, case) for op, case in bad if op == "com.microsoft.Gelu" and "_f16" in case}
     others = {each for each in bad if each[0] != "ai.onnx.GroupNormalization"}
     assert others == {("ai.onnx.LayerNormalization", "empty_rows")}
     assert len({result.op for result in results if result.status == "pass"}) >= 22

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 from builders import (
     UNSUPPORTED_PUBLIC_CASES,
-    edge_suite,
     gated_add,
     layer_norm,
     literal,
     make_case,
-    share,
+    some_cases,
     tensor,
     write_fixture,
 )
@@ -144,7 +143,7 @@ def test_routes_follow_the_devices_features(worker):
 
 @pytest.mark.parametrize("op", WITH_KERNELS)
 def test_the_generated_suites(worker, op):
-    for case in share(edge_suite(op)) + Selection(op=op, suites=["extreme"]).load().cases:
+    for case in some_cases(op) + Selection(op=op, suites=["extreme"]).load().cases:
         # The largest grids are folded by code that every op shares.
         if case.call.dtype != "bfloat16" and (case.call.nbytes < 1 << 24 or op == "GatedAdd"):
             result = run_case(case, worker, Settings())

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from builders import edge_suite, gated_add, layer_norm, share, tensor
+from builders import gated_add, layer_norm, some_cases, tensor
 from shaders import GATED_ADD_LAUNCH, SUM, gated_add_shader
 from strategies import EVERY_OP
 
@@ -27,7 +27,7 @@ def test_the_smallest_launch_file(launch, adapter):
 @pytest.mark.parametrize("op", [op for op in EVERY_OP if (BUNDLED / find(op).id).is_dir()])
 def test_each_starter_passes(tmp_path, wgpu, op):
     launch, _ = write_starter(find(op), tmp_path)
-    cases = Selection(op=op, suites=["fixtures"]).load().cases + share(edge_suite(op))
+    cases = Selection(op=op, suites=["fixtures"]).load().cases + some_cases(op)
     small = [case for case in cases if isinstance(case, Case) and case.call.nbytes < 1 << 20]
     with session.started([BackendSpec(wgpu, kernel=launch)]) as (workers, _):
         results = list(session.run(small, workers, Settings()))

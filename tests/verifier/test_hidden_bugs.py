@@ -6,11 +6,10 @@ from pathlib import Path
 import hidden_bugs
 import numpy as np
 import pytest
-from builders import edge_suite, share
+from builders import edge_suite, some_cases
 
 from opgauge.backends.interface import BackendSpec
 from opgauge.cases.fuzz import search, shrink
-from opgauge.cases.selection import Selection
 from opgauge.cases.space import Space
 from opgauge.reference.ops.registry import find
 from opgauge.run.in_process import InProcess
@@ -48,9 +47,9 @@ def test_the_default_suite_catches(op, kernel):
 
 def test_attention(own_ops):
     runpy.run_path(str(EXAMPLES / "causal_attention.py"))
-    cases = Selection(op="CausalAttention", suites=["edge"]).load().cases
+    cases = some_cases("CausalAttention", 60)
     right, space = runner(hidden_bugs.attention), Space(find("CausalAttention"))
-    assert {right(case).status for case in share(cases)} == {"pass"}
+    assert {right(case).status for case in cases} == {"pass"}
     assert not any(result.is_bad for _, result in islice(search(space, 0, right, False), 50))
     for kernel in (hidden_bugs.no_rescale, hidden_bugs.first4):
         assert fails(kernel, cases)
@@ -70,7 +69,7 @@ def test_attention(own_ops):
 )
 def test_an_example_passes_and_a_zeroed_last_element_does_not(own_ops, file, op):
     kernel = runpy.run_path(str(EXAMPLES / f"{file}.py"))["in_numpy"]
-    cases = share(Selection(op=op, suites=["edge"]).load().cases)
+    cases = some_cases(op)
     assert {runner(kernel)(case).status for case in cases} == {"pass"}
 
     def wrong(*inputs):

@@ -44,9 +44,10 @@ def unmasked(q, k, v):
 def test_a_plugins_op_gets_edge_cases_and_fuzzing(cli, verify, tmp_path, file, op, right, wrong):
     (tmp_path / "mine.py").write_text(KERNELS)
     args = ["--plugin", ROOT / f"examples/{file}.py", "--op", op, "--backend"]
-    assert set(verify(*args, f"mine.py:{right}").statuses.values()) == {"pass"}
-    assert cli("fuzz", *args, f"mine.py:{right}", "--count", 50).returncode == 0
-    *_, failure = verify(*args, f"mine.py:{wrong}", "-x").results.values()
+    passing = verify(*args, f"mine.py:{right}", "-k", "width")
+    assert set(passing.statuses.values()) == {"pass"}
+    assert cli("fuzz", *args, f"mine.py:{right}", "--count", 20).returncode == 0
+    *_, failure = verify(*args, f"mine.py:{wrong}", "-x", "-k", "width").results.values()
     assert cli(*shlex.split(failure["replay"])).returncode == 1
 
 

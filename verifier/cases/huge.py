@@ -17,7 +17,7 @@ from opgauge.cases.space import Space
 from opgauge.cases.steering import Steering
 from opgauge.reference.ops.op import graph_of
 from opgauge.spec.errors import InvalidInput, Unsupported
-from opgauge.spec.formats import Array
+from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.generators import Cycle
 from opgauge.spec.shapes import ceil_div, next_pow2
 from opgauge.spec.signature import Call
@@ -70,7 +70,8 @@ class Huge:
 
 def huge_cases(space: Space) -> Iterator[Case]:
     """Each grows another dimension, if the op has several that only count rows."""
-    dtypes = sorted(space.levels[T], key=lambda dtype: np.dtype(dtype).itemsize)
+    floats = [dtype for dtype in space.levels[T] if dtype in FORMATS]
+    dtypes = sorted(floats or space.levels[T], key=lambda dtype: np.dtype(dtype).itemsize)
     narrowest, widest = dtypes[0], dtypes[-1]
     halves = [dtype for dtype in dtypes if np.dtype(dtype).itemsize <= 2]
     aims = [(dtype, OVERFLOW) for dtype in halves[:2] or [narrowest]]
