@@ -277,13 +277,15 @@ def test_the_bias_check_raises_no_false_alarm(op, width, data):
         assert not rejects(judge, outputs), control.name
 
 
-@pytest.mark.xfail(strict=True, reason="the bias check takes like terms' roundings as independent")
-def test_the_bias_check_admits_a_row_of_mixed_scales():
-    name = "edge_mix_rank5_rows2_width256_N2_num_groups2_C3_data_large_f32"
-    [trial] = map(Trial, Selection(op="GroupNormalization", name=name).load().cases)
-    assert not [
-        each.name for each, outputs in runs(CONTROLS, trial.right) if trial.rejects(outputs)
-    ]
+@pytest.mark.parametrize("seed", range(8))
+def test_the_bias_check_admits_terms_that_differ_by_less_than_their_sum_registers(seed):
+    random = np.random.default_rng(seed)
+    scales = random.choice([1e3, 1e5, 1e9], (12, 1))
+    x = (random.standard_normal((4, 12, 256)) * scales).reshape(4, -1).astype("float32")
+    usual = standard_normal("LayerNormalization", leading=(4,), width=x.shape[1])
+    judge = Judge(usual.call, {**usual.inputs, "X": x})
+    for control, outputs in planted_in(judge, CONTROLS):
+        assert not rejects(judge, outputs), control.name
 
 
 def diagnosis(judge, outputs):

@@ -108,12 +108,16 @@ class _Tight(Bounded):
         distinct = np.count_nonzero(np.diff(np.sort(rows)), axis=1)
         noise = np.where(distinct > 0.9 * rows.shape[1], noise, np.inf).reshape(size.shape)
         self.noise.append(noise)
-        # Terms too small to register are all lost, at any scale. That part does not average out.
-        leans = [
-            np.mean([run[:, -1] for run in running_errors(ordered, working)], 0)
+        # For each direction, scale and row, what a serial sum is really off by.
+        errors = [
+            [run[:, -1] for run in running_errors(ordered, working)]
             for ordered in (rows, rows[:, ::-1])
         ]
-        return np.asarray(noise + 2 * np.abs(leans).max(0).reshape(size.shape))
+        # Terms too small to register are all lost, at any scale. That part does not average out.
+        lean = np.abs(np.mean(errors, 1)).max(0).reshape(size.shape)
+        # Terms that differ by less than the sum can register round alike, one way at each scale.
+        alike = np.abs(errors).max((0, 1)).reshape(size.shape)
+        return np.asarray(np.maximum(noise + 2 * lean, 2 * alike))
 
 
 def _squared_partials(rows: Array, stride: int) -> Array:
