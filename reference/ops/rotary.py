@@ -20,7 +20,8 @@ def _form(packed: bool, partial: bool, per_token: bool) -> Form:
     """Of a head, `pairs` pairs are rotated, and if it is `partial` then `spare` pairs are not."""
     head = ["2*pairs", "2*spare"][: 1 + partial]
     x = f"B S {'+'.join(f'H*{part}' for part in head)}" if packed else f"B H S {'+'.join(head)}"
-    table = "B S pairs" if per_token else "positions pairs"
+    # Kernels take a table to be at least as long as the sequence, though ONNX does not say so.
+    table = "B S pairs" if per_token else "S+positions pairs"
     inputs = {"X": x, "cos_cache": table, "sin_cache": table}
     attrs = {"num_heads": "H" if packed else "0", "rotary_embedding_dim": head[0] * partial or "0"}
     name = ("packed" if packed else "heads") + "_partial" * partial + "_per_token" * per_token

@@ -1,6 +1,6 @@
 """Which cases a command works on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +19,7 @@ from opgauge.spec.errors import InvalidInput, unknown
 from opgauge.spec.signature import Call
 
 USUAL_MAX_BYTES = 4 << 30
+Check = Callable[[Sequence[Case | UnsupportedCase]], None]
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class Selection:
     steering: Steering = field(default_factory=Steering)
     """Cases are generated inside it, and its options filter the fixtures."""
 
-    def load(self) -> Loaded:
+    def load(self, check: Check = lambda cases: None) -> Loaded:
+        """`check` sees cases as they come, beside the first, so that it can refuse them early."""
         op = find(self.op) if self.op else None
         suites = self._suites
         if self.paths and "fixtures" not in suites:
@@ -53,10 +55,13 @@ class Selection:
             load(self.paths or [BUNDLED], op, self.file_name) if "fixtures" in suites else Loaded()
         )
         loaded.cases = list(filter(self._selects, loaded.cases))
+        check(loaded.cases)
         misses = []
         for each in ops:
             try:
-                loaded.cases += self._generated(Suites(each, self.steering))
+                generated = list(self._generated(Suites(each, self.steering)))
+                check([*loaded.cases[:1], *generated])
+                loaded.cases += generated
             except NoPoint as miss:
                 misses.append(str(miss))
         if len(misses) == len(ops):

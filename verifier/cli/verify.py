@@ -93,8 +93,7 @@ def verify(
                 sampled=report.sampled,
                 steering=Steering.parse(dtype, attr, dim, when, targets.launch),
             )
-            loaded = selection.load()
-            targets.check(loaded.cases, when)
+            loaded = selection.load(lambda cases: targets.check(cases, when))
             waivers = Waivers.read(expected_failures) if expected_failures else Waivers()
             for warning in loaded.warnings:
                 complain("warning", warning)
