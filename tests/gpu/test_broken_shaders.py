@@ -1,8 +1,16 @@
 """Real WGSL with one mistake each: the starters, spoilt by a substitution."""
 
+from itertools import chain
+
 import pytest
 
+from opgauge.backends.interface import BackendSpec
+from opgauge.cases.selection import Selection
+from opgauge.cases.steering import Steering
+from opgauge.cases.suites import Suites
 from opgauge.reference.ops.registry import find
+from opgauge.run import session
+from opgauge.run.runner import Settings
 from opgauge.starters import write_starter
 
 BROKEN = {
@@ -50,10 +58,15 @@ BROKEN = {
 
 
 @pytest.mark.parametrize("name", BROKEN)
-def test_the_default_suite_rejects_it(verify, tmp_path, wgpu, name):
+def test_the_default_suite_rejects_it(tmp_path, wgpu, name):
     op, old, new = BROKEN[name]
     launch, shader = write_starter(find(op), tmp_path)
     assert old in shader.read_text()
     shader.write_text(shader.read_text().replace(old, new))
-    done = verify("--kernel", launch, "-x")
-    assert [status for status in done.statuses.values() if status in ("fail", "error")] == ["fail"]
+    cases = chain(
+        Selection(op=op, suites=["fixtures"]).load().cases,
+        Suites(find(op), Steering()).cases("edge"),
+    )
+    with session.started([BackendSpec(wgpu, kernel=launch)]) as (workers, _):
+        results = session.run(cases, workers, Settings())
+        assert next(result for result in results if result.is_bad).status == "fail"

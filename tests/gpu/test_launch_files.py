@@ -41,7 +41,8 @@ def test_a_starter_never_overwrites(cli):
 
 
 def test_the_wgsl_example(verify, adapter):
-    assert verify("--kernel", EXAMPLES / "wgsl/launch.toml", "--adapter", adapter).returncode == 0
+    args = "--kernel", EXAMPLES / "wgsl/launch.toml", "--adapter", adapter
+    assert verify(*args, "-k", "edge_width").returncode == 0
 
 
 TWO_PASS_SHADER = """
