@@ -31,7 +31,8 @@ def shows(point, factor):
     value, call = point.values[factor], point.call
     match factor.kind:
         case "dim" | "rank":
-            return point.but({factor: value + 1}).shapes != point.shapes
+            with suppress(InvalidInput):  # Inputs that all stretch may allow no other value.
+                return point.but({factor: value + 1}).shapes != point.shapes
         case "attr":
             return factor.name not in point.factors.forms[point.values[FORM]].attrs
         case "dtype" | "shaped":
