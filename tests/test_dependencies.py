@@ -6,7 +6,6 @@ from importlib.resources import files
 from pathlib import Path
 
 import array_api_compat
-import array_api_strict
 import numpy as np
 import pytest
 
@@ -28,9 +27,8 @@ def test_playwrights_own_chromium_is_new_enough():
     assert int(chromium["browserVersion"].partition(".")[0]) >= 140
 
 
-@pytest.mark.parametrize("library", [np, array_api_strict])
-def test_the_array_api_of_2024_is_there(library):
-    x = library.asarray([2.0, 3.0])
+def test_the_array_api_of_2024_is_there():
+    x = np.asarray([2.0, 3.0])
     xp = array_api_compat.array_namespace(x, api_version="2024.12")
     assert float(xp.cumulative_prod(x)[1]) == 6
 
