@@ -142,9 +142,8 @@ def test_routes_follow_the_devices_features(worker):
 
 
 @pytest.mark.parametrize("op", WITH_KERNELS)
-def test_the_generated_suites(worker, adapter, op):
-    cases = some_cases(op) + Selection(op=op, suites=["extreme"]).load().cases
-    for case in cases[::3] if adapter == "OpenGL" else cases:  # It compiles slowly.
+def test_the_generated_suites(worker, op):
+    for case in some_cases(op) + Selection(op=op, suites=["extreme"]).load().cases:
         # The largest grids are folded by code that every op shares.
         if case.call.dtype != "bfloat16" and (case.call.nbytes < 1 << 24 or op == "GatedAdd"):
             result = run_case(case, worker, Settings())

@@ -40,9 +40,9 @@ def test_audit_scores_each_dtype_alone(cli, tmp_path):
 
 
 def test_fuzzing_a_right_kernel_is_clean_and_repeatable(cli):
-    first, second = (cli("fuzz", "--count", 4, "--seed", 5) for _ in range(2))
+    first, second = (cli("fuzz", "--count", 20, "--seed", 5) for _ in range(2))
     assert (first.returncode, first.stdout) == (0, second.stdout)
-    assert "GatedAdd: 4 pass" in first.stdout
+    assert "GatedAdd: 20 pass" in first.stdout
     assert cli("fuzz", "--op", "GatedAdd", "--seconds", 0.2).returncode == 0
 
 

@@ -46,7 +46,7 @@ def test_a_plugins_op_gets_edge_cases_and_fuzzing(cli, verify, tmp_path, file, o
     args = ["--plugin", ROOT / f"examples/{file}.py", "--op", op, "--backend"]
     passing = verify(*args, f"mine.py:{right}", "-k", "width")
     assert set(passing.statuses.values()) == {"pass"}
-    assert cli("fuzz", *args, f"mine.py:{right}", "--count", 20).returncode == 0
+    assert cli("fuzz", *args, f"mine.py:{right}", "--count", 50).returncode == 0
     *_, failure = verify(*args, f"mine.py:{wrong}", "-x", "-k", "width").results.values()
     assert cli(*shlex.split(failure["replay"])).returncode == 1
 
