@@ -10,11 +10,17 @@ from strategies import EVERY_OP, OP_NAMES, case_parts
 from opgauge.cases.fuzz import samples
 from opgauge.cases.space import Space
 from opgauge.judge.judge import Judge, Rules
-from opgauge.reference.numerics.exact import correctly_rounded, real
-from opgauge.reference.numerics.profiles import STRICT
+from opgauge.reference import vocabulary as v
+from opgauge.reference.ir.evaluation import evaluate
+from opgauge.reference.ir.graph import Graph
+from opgauge.reference.numerics.bounded import Bounded
+from opgauge.reference.numerics.exact import Exact, correctly_rounded, real
+from opgauge.reference.numerics.profiles import PORTABLE, STRICT
 from opgauge.reference.ops.op import exact_outputs
 from opgauge.reference.ops.registry import find
+from opgauge.reference.primitives.leaves import placeholder
 from opgauge.spec.formats import BFLOAT16, FLOAT16, FLOAT32
+from opgauge.spec.signature import TensorType
 
 
 @pytest.mark.parametrize("op", OP_NAMES)
@@ -63,3 +69,13 @@ def test_the_other_ops_on_fuzzed_cases(op):
             assert np.all(
                 np.abs(true - value) <= 1e-5 * expected.bound[decided] + 1e-13 * np.abs(true)
             )
+
+
+def test_a_reshape_in_the_middle_of_a_formula():
+    values = np.linspace(-3, 4, 12, dtype="float32").reshape(3, 4)
+    x = placeholder("x", TensorType.of(values))
+    weights = v.exp(x - v.max(x, -1))
+    graph = Graph.trace({"y": 1 - v.erf(-(weights / v.sum(weights, -1)).reshape(2, 6))})
+    ball = evaluate(graph, Bounded(PORTABLE), {"x": values})["y"]
+    true = evaluate(graph, Exact(), {"x": values})["y"].astype(float)
+    np.testing.assert_allclose(ball.value, true, rtol=1e-14)
