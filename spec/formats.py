@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -41,6 +41,11 @@ class Format:
     def overflow(self) -> float:
         """Halfway from the largest number to the one that would follow it."""
         return self.max + math.ldexp(self.ulp / 4, math.frexp(self.max)[1])
+
+    @property
+    def endless(self) -> "Format":
+        """With the same grid, continued as far as float32 reaches."""
+        return replace(self, max=FLOAT32.max)
 
     def holds(self, other: "Format") -> bool:
         """Whether every number of `other` is one of this format too."""

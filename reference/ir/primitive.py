@@ -109,6 +109,10 @@ class Primitive(ABC):
         """For each operand that holds indices, the extent that they must stay below."""
         return {}
 
+    def caveat(self, step: Step) -> str | None:
+        """What every verdict should say of a graph with this step."""
+        return None
+
     def shown(self, step: Step) -> Sequence[int]:
         """The operands that appear when the step is printed."""
         return range(len(step.args))

@@ -37,6 +37,8 @@ class Op(Signature):
     """The ways in which generated cases call it, if the signature's rules do not say."""
     sizes: Mapping[str, tuple[int, ...]] = field(default_factory=dict, hash=False)
     """The only values that generated cases give to these dimensions."""
+    native: Callable[[Call, Mapping[str, Array]], Mapping[str, Array]] | None = None
+    """Runs the function that the formula was traced from, at its own types."""
 
     @property
     def notes(self) -> str:

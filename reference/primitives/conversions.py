@@ -54,6 +54,21 @@ class Round(Elementwise):
         return Text(f"{'round_T' if step.params['required'] else 'round_T?'}({x.text})")
 
 
+class Hold(Elementwise):
+    """A kernel may keep the value in the format `to`, and is wrong if it overflows there."""
+
+    name = "hold"
+
+    def compute(self, xp: Namespace, x: Array, *, to: Format) -> Array:
+        return x
+
+    def bound(self, rules: Bounded, x: Ball, *, to: Format) -> Ball:
+        return permitted_rounding(x, to.endless, False, rules.profile)
+
+    def text(self, step: Step, x: Text) -> Text:
+        return x
+
+
 class Convert(Elementwise):
     """To another type. A float stays a real number, and goes towards zero to become an integer."""
 
@@ -132,7 +147,7 @@ floor = ToWhole("floor", "floor", lambda x: mp().floor(x))
 ceil = ToWhole("ceil", "ceil", lambda x: mp().ceil(x))
 trunc = ToWhole("trunc", "trunc", lambda x: mp().sign(x) * mp().floor(abs(x)))
 rint = ToWhole("rint", "round", lambda x: mp().nint(x))
-_ROUND, _CAST, _CONVERT = Round(), Round(), Convert()
+_ROUND, _CAST, _CONVERT, HOLD = Round(), Round(), Convert(), Hold()
 
 
 def astype(x: Expr, dtype: Any, *, rounds: bool = True) -> Expr:
@@ -166,3 +181,8 @@ def may_round_to(x: Expr, dtype: str, *, written: bool = False) -> Expr:
     if FORMATS[dtype] is FLOAT32:
         return x  # Every operation may round to float32 anyway.
     return _ROUND(x, to=FORMATS[dtype], required=False, applied=written)
+
+
+def may_store_as(x: Expr, dtype: str) -> Expr:
+    """Like `may_round_to`, but an overflow in `dtype` is the kernel's own fault."""
+    return x if FORMATS[dtype] is FLOAT32 else apply(HOLD, x, to=FORMATS[dtype])
