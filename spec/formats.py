@@ -54,7 +54,7 @@ class Format:
     @property
     def may_saturate(self) -> bool:
         """Conversions to an 8-bit format differ on overflow: some give its largest number."""
-        return np.dtype(self.name).itemsize == 1
+        return self.name.startswith("float8")
 
     def snap(self, values: Array, to_integer: Callable[[Array], Array]) -> Array:
         """Move float64 values onto this format's grid, continued past its largest number."""
@@ -80,6 +80,18 @@ class Format:
         if np.dtype(self.name).type.__module__ == "ml_dtypes":  # It rounds through float32.
             values = self.snap(values, np.rint)
         return np.asarray(values).astype(self.name)
+
+
+@dataclass(frozen=True)
+class Conversions:
+    """What a device is known to do with formats narrower than float32. By default, nothing."""
+
+    to_nearest: bool = False
+    keep_subnormals: bool = False
+
+    @classmethod
+    def ieee(cls) -> "Conversions":
+        return cls(to_nearest=True, keep_subnormals=True)
 
 
 FLOAT32, FLOAT16, BFLOAT16, FLOAT8_E4M3, FLOAT8_E5M2 = map(

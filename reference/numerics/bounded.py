@@ -14,7 +14,7 @@ import numpy as np
 from opgauge.reference.ir.primitive import Step
 from opgauge.reference.numerics.ball import Ball, Radius, radius_to, rearranged
 from opgauge.reference.numerics.profiles import Profile
-from opgauge.reference.numerics.rounding import neighbours
+from opgauge.reference.numerics.rounding import absorbs_last_rounding, neighbours
 from opgauge.reference.numerics.sums import Axes, sum_error
 from opgauge.spec.arrays import Namespace, numpy_namespace
 from opgauge.spec.formats import FORMATS, Array
@@ -64,7 +64,8 @@ class Bounded:
             infinite = xp.isinf(ball.value)
             rounded = self.result(ball.value, 0.0, self.profile.rounding)
             return Ball(ball.value, xp.where(infinite, 0.0, rounded.radius))
-        if not self.profile.ieee and xp.any(subnormal := ball.size < FORMATS[dtype].tiny):
+        kept = self.profile.keeps_subnormals(FORMATS[dtype])
+        if not kept and xp.any(subnormal := ball.size < FORMATS[dtype].tiny):
             ball.radius, ball.known_bounded = xp.where(subnormal, ball.size, 0.0), True
         return ball
 
@@ -86,8 +87,7 @@ class Bounded:
                 ends = xp.array(limit), xp.array(limit)
                 return neighbours(*ends, target, self.profile)[side]
 
-            # Rounding twice to either neighbour goes no further than rounding once.
-            radius = x.radius if self.profile.ieee else x.unrounded
+            radius = x.unrounded if absorbs_last_rounding(target, self.profile) else x.radius
             ends = neighbours(x.value - radius, x.value + radius, target, self.profile)
             bound = xp.where(x.size < math.inf, radius_to(x.value, *ends), bound)
             if target.may_saturate:

@@ -1,10 +1,15 @@
-"""What a correct kernel is allowed to do."""
+"""What a correct kernel is allowed to do. docs/precision.md describes each choice."""
 
 from dataclasses import dataclass, replace
 
-from opgauge.spec.dtypes import USUAL_FLOATS
 from opgauge.spec.errors import InvalidInput, unknown
-from opgauge.spec.formats import FLOAT32, FORMATS, Format
+from opgauge.spec.formats import BFLOAT16, FLOAT16, FLOAT32, Conversions, Format
+
+TF32 = Format("tf32", 11, FLOAT32.tiny, FLOAT32.max)
+TF32X3 = replace(TF32, name="tf32x3", precision=21)
+"""Each operand is split into two TF32 numbers, and the product of the small ones is dropped.
+That loses up to 2^-19 of a term, as truncating both operands to 21 bits would."""
+ACCUMULATIONS = {each.name: each for each in (FLOAT32, TF32X3, TF32, FLOAT16, BFLOAT16)}
 
 
 @dataclass(frozen=True)
@@ -21,41 +26,77 @@ class Accuracy:
 @dataclass(frozen=True)
 class Profile:
     name: str
-    ieee: bool
-    """Nearest-even with subnormals, and a maths library's functions. Otherwise all that WGSL
-    allows: either neighbour, flushing to zero, and its accuracy table."""
-    any_order: bool
+    conversions: Conversions
+    ieee: bool = False
+    """Nearest-even with subnormals, and a maths library's functions. Otherwise float32 may do all
+    that WGSL allows: either neighbour, flushing to zero, and its accuracy table."""
+    any_order: bool = False
     """Bound sums for every order and rounding, not only for those in real use."""
+    fast_math: bool = False
+    """Admit CUDA's approximate functions too."""
+    fits_platform: bool = False
+    """Its conversions give way to those of the device that a kernel runs on."""
     working: Format = FLOAT32
     """The format of intermediate results."""
+    operands: Format | None = None
+    """What a matrix product may round or truncate its operands to."""
+
+    @property
+    def converts_to_nearest(self) -> bool:
+        """Whether a conversion to a narrower type rounds to nearest even, or to either side."""
+        return self.conversions.to_nearest
+
+    def keeps_subnormals(self, format: Format) -> bool:
+        """Those of bfloat16 are subnormal in float32 too, so its arithmetic may flush them."""
+        return self.ieee or (self.conversions.keep_subnormals and format.tiny > FLOAT32.tiny)
 
     @property
     def rounding(self) -> float:
-        """The error of + - and *, in ULPs."""
-        return 0.5 if self.ieee else 1.0
+        """The error of + - and *, in ULPs. In half precision they round as conversions do."""
+        return 0.5 if self.ieee or (self.working != FLOAT32 and self.converts_to_nearest) else 1.0
 
     @property
     def underflow(self) -> float:
         """The absolute error of any operation whose result is subnormal."""
-        return self.working.tiny * (self.working.ulp if self.ieee else 1)
+        return self.working.tiny * (self.working.ulp if self.keeps_subnormals(self.working) else 1)
+
+    @property
+    def accumulate(self) -> str:
+        return (self.operands or self.working).name
+
+    @property
+    def exceeds_portable(self) -> bool:
+        return self.any_order or self.fast_math or self.accumulate != FLOAT32.name
 
     def insists(self, target: Format) -> bool:
         """Whether a required rounding binds. To float32 it only forbids fusion, as WGSL cannot."""
         return self.ieee or target != FLOAT32
 
+    def on(self, conversions: Conversions) -> "Profile":
+        """For a kernel on a device that converts so."""
+        return replace(self, conversions=conversions) if self.fits_platform else self
+
+    def accumulating(self, name: str) -> "Profile":
+        if (format := ACCUMULATIONS.get(name)) is None:
+            raise InvalidInput(unknown("accumulation type", name, ACCUMULATIONS))
+        if format in (TF32, TF32X3):
+            return replace(self, working=FLOAT32, operands=format)
+        return replace(self, working=format, operands=None)
+
     def worst_case(self) -> "Profile":
-        return replace(WORST_CASE, working=self.working)
+        return replace(WORST_CASE, fast_math=self.fast_math).accumulating(self.accumulate)
 
 
-PORTABLE = Profile("portable", ieee=False, any_order=False)
-STRICT = Profile("strict", ieee=True, any_order=False)
-WORST_CASE = Profile("worst-case", ieee=False, any_order=True)
-PROFILES = {profile.name: profile for profile in (PORTABLE, STRICT, WORST_CASE)}
+PLATFORM = Profile("platform", Conversions.ieee(), fits_platform=True)
+"""As it stands, for a host or a CUDA device."""
+FAST_MATH = replace(PLATFORM, name="fast-math", fast_math=True)
+PORTABLE = Profile("portable", Conversions())
+STRICT = Profile("strict", Conversions.ieee(), ieee=True)
+WORST_CASE = Profile("worst-case", Conversions(), any_order=True)
+PROFILES = {each.name: each for each in (PLATFORM, PORTABLE, FAST_MATH, STRICT, WORST_CASE)}
 
 
 def profile_named(name: str, accumulate: str = "float32") -> Profile:
     if name not in PROFILES:
         raise InvalidInput(unknown("profile", name, PROFILES))
-    if accumulate not in USUAL_FLOATS:
-        raise InvalidInput(unknown("accumulation type", accumulate, USUAL_FLOATS))
-    return replace(PROFILES[name], working=FORMATS[accumulate])
+    return PROFILES[name].accumulating(accumulate)

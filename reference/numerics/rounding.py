@@ -3,7 +3,7 @@
 import math
 
 from opgauge.reference.numerics.ball import Ball, radius_to
-from opgauge.reference.numerics.profiles import Profile
+from opgauge.reference.numerics.profiles import TF32, Profile
 from opgauge.spec.arrays import namespace
 from opgauge.spec.formats import Array, Format
 
@@ -15,7 +15,7 @@ def required_rounding(x: Ball, to: Format, profile: Profile) -> Ball:
     xp, value = x.xp, to.round(x.value)
     low, high = map(to.round, x.unrounded_ends)
     radius, size = Ball.between(value, low, high).radius, abs(value)
-    if not profile.ieee:
+    if not profile.keeps_subnormals(to):
         radius = xp.where(size - radius < to.tiny, xp.maximum(radius, size), radius)
     ball = Ball(value, radius, floor=0.0 if x.nonnegative else None, known_size=size)
     if to.may_saturate:
@@ -29,11 +29,10 @@ def required_rounding(x: Ball, to: Format, profile: Profile) -> Ball:
 def permitted_rounding(x: Ball, to: Format, applied: bool, profile: Profile) -> Ball:
     """Covers kernels that round and kernels that do not. The value is rounded if `applied`."""
     xp, value = x.xp, to.round(x.value) if applied else x.value
-    # Rounding twice to either neighbour goes no further than rounding once.
-    ends = (x.low, x.high) if profile.ieee else x.unrounded_ends
+    ends = x.unrounded_ends if absorbs_last_rounding(to, profile) else (x.low, x.high)
     low, high = neighbours(*ends, to, profile)
     # The neighbours enclose the unrounded value too, except in these two cases.
-    if profile.ieee or to.precision > profile.working.precision:
+    if profile.converts_to_nearest or to.precision > profile.working.precision:
         low, high = xp.minimum(low, x.low), xp.maximum(high, x.high)
     ball = Ball(value, radius_to(value, low, high), floor=0.0 if x.nonnegative else None)
     if x.bounded and xp.largest(xp.maximum(high, -low)) <= to.max:
@@ -47,12 +46,27 @@ def permitted_rounding(x: Ball, to: Format, applied: bool, profile: Profile) -> 
     return ball.forget(~fits) if to.may_saturate else ball
 
 
+def as_operand(x: Ball, profile: Profile) -> Ball:
+    """`x` as a tensor core may read it. A number that TF32 holds loses nothing."""
+    if profile.operands is None or x.discrete:
+        return x
+    xp = x.xp
+    held = (TF32.snap(x.value, xp.floor) == x.value) & (x.full(x.radius) == 0)
+    return Ball(x.value, x.radius + xp.where(held, 0.0, profile.operands.ulp * x.reach))
+
+
+def absorbs_last_rounding(target: Format, profile: Profile) -> bool:
+    """Rounding twice to either neighbour, on nested grids, goes no further than rounding once."""
+    return not profile.converts_to_nearest and profile.working.holds(target)
+
+
 def neighbours(low: Array, high: Array, target: Format, profile: Profile) -> tuple[Array, Array]:
     """The lowest and highest values that converting anything from `low` to `high` can give."""
     xp = namespace(low)
-    if profile.ieee:
-        return target.snap(low, xp.round), target.snap(high, xp.round)
-    low, high = target.snap(low, xp.floor), target.snap(high, xp.ceil)
+    down, up = (xp.round, xp.round) if profile.converts_to_nearest else (xp.floor, xp.ceil)
+    low, high = target.snap(low, down), target.snap(high, up)
+    if profile.keeps_subnormals(target):
+        return low, high
     return (
         xp.where(low < target.tiny, xp.minimum(low, 0.0), low),
         xp.where(high > -target.tiny, xp.maximum(high, 0.0), high),

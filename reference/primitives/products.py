@@ -10,6 +10,7 @@ from opgauge.reference.ir.regions import Region, broadcast_from
 from opgauge.reference.numerics.ball import Ball
 from opgauge.reference.numerics.bounded import Bounded
 from opgauge.reference.numerics.exact import mp
+from opgauge.reference.numerics.rounding import as_operand
 from opgauge.reference.numerics.sums import sum_error
 from opgauge.reference.primitives.elementwise import unified
 from opgauge.spec.arrays import Namespace
@@ -50,6 +51,7 @@ class MatMul(Primitive):
         xp, profile, value = rules.xp, rules.profile, a.value @ b.value
         if a.discrete:
             return Ball(value).forget(_touched(xp, a.full(a.radius) > 0, b.full(b.radius) > 0))
+        a, b = as_operand(a, profile), as_operand(b, profile)
         a_reach, b_reach = a.reach, b.reach
         size, own = a_reach @ b_reach, profile.rounding * profile.working.ulp
         moved = _sums_error(rules, a_reach, b_reach, size)

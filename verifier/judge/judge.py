@@ -41,7 +41,7 @@ class Rules:
 
     @property
     def is_wider_than_default(self) -> bool:
-        return self.profile.any_order or self.profile.working is not PORTABLE.working
+        return self.profile.exceeds_portable
 
 
 @dataclass
