@@ -1,0 +1,1 @@
+"""Turning what other frameworks compute into the graph that formulas give."""

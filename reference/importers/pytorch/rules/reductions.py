@@ -1,0 +1,116 @@
+"""Ops that combine or rank the elements along some axes."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+from opgauge.reference import vocabulary as v
+from opgauge.reference.importers.pytorch.rules.rule import at_least_1d, table
+from opgauge.reference.ir.expr import Expr
+
+Dims: TypeAlias = int | Sequence[int] | None
+
+
+def _over(word: Callable[..., Expr]) -> Callable[..., Expr]:
+    """In ATen an empty list of axes means all of them."""
+
+    def reduced(x: Expr, dim: Dims = None, keepdim: bool = False) -> Expr:
+        return word(at_least_1d(x), None if dim == [] else dim)
+
+    return reduced
+
+
+_sum, _mean, _max, _min = _over(v.sum), _over(v.mean), _over(v.max), _over(v.min)
+
+
+def _logical(word: Callable[..., Expr]) -> Callable[..., Expr]:
+    """These alone take an empty list for no axis."""
+    return lambda x, dim=None, keepdim=False: (
+        x.astype("bool") if dim == [] else word(at_least_1d(x), dim)
+    )
+
+
+def _variance(
+    x: Expr, dim: Dims = None, *, correction: float | None = None, keepdim: bool = False
+) -> Expr:
+    variance = _over(v.variance)(x, dim)
+    n, lost = x.size // max(variance.size, 1), 1 if correction is None else correction
+    return variance * (n / (n - lost) if n > lost else math.inf) if lost else variance
+
+
+def _norm(x: Expr, order: float = 2, dim: Dims = None, keepdim: bool = False) -> Expr:
+    if math.isinf(order):
+        return (_max if order > 0 else _min)(v.abs(x), dim)
+    if order == 0:
+        return _sum(x != 0, dim)
+    total = _sum((x if order == 2 else v.abs(x)) ** order, dim)
+    return total ** (1 / order)
+
+
+def _logsumexp(x: Expr, axis: Dims) -> Expr:
+    """As in PyTorch, an infinite maximum is not subtracted."""
+    top = v.max(x, axis)
+    top = v.where(v.abs(top) == math.inf, 0, top)
+    return top + v.log(v.sum(v.exp(x - top), axis))
+
+
+def _safe_softmax(x: Expr, dim: int, dtype: Any = None) -> Expr:
+    return v.where(v.max(x, dim) == -math.inf, 0, v.softmax(x, dim))
+
+
+def _place_of(
+    word: Callable[..., Expr], x: Expr, dim: int | None = None, keepdim: bool = False
+) -> Expr:
+    return word(x.reshape(-1), 0) if dim is None else word(at_least_1d(x), dim)
+
+
+def _sort(
+    x: Expr, dim: int = -1, descending: bool = False, stable: bool | None = None
+) -> tuple[Expr, Expr]:
+    x = at_least_1d(x)
+    return v.sort(x, dim, descending), v.argsort(x, dim, descending)
+
+
+def _top_k(
+    x: Expr, k: int, dim: int = -1, largest: bool = True, in_order: bool = True
+) -> tuple[Expr, Expr]:
+    return v.top_k(at_least_1d(x), k, dim, largest)
+
+
+_argmax, _argmin = partial(_place_of, v.argmax), partial(_place_of, v.argmin)
+
+RULES = {
+    **table(
+        {
+            "sum": _sum,
+            "mean": _mean,
+            "var.correction": _variance,
+            "var_mean.correction": lambda x, dim=None, **options: (
+                _variance(x, dim, **options),
+                _mean(x, dim),
+            ),
+            "linalg_vector_norm": _norm,
+            "logsumexp": _over(_logsumexp),
+            "cumsum": lambda x, dim: v.cumsum(at_least_1d(x), dim),
+            "_softmax": lambda x, dim, to_float: v.softmax(at_least_1d(x), dim),
+            "_log_softmax": lambda x, dim, to_float: v.log_softmax(at_least_1d(x), dim),
+            "_safe_softmax": _safe_softmax,
+        }
+    ),
+    **table(
+        {
+            "amax max.default": _max,
+            "amin min.default": _min,
+            "max.dim": lambda *args: (_max(*args), _argmax(*args)),
+            "min.dim": lambda *args: (_min(*args), _argmin(*args)),
+            "argmax": _argmax,
+            "argmin": _argmin,
+            "any": _logical(v.any),
+            "all": _logical(v.all),
+            "sort": _sort,
+            "topk": _top_k,
+        },
+        exact=True,
+    ),
+}
