@@ -16,6 +16,7 @@ class below(NamedTuple):
 
 
 X, ROW, CUBE = (4, 6), (6,), (2, 3, 4)
+IMAGES, VOLUME = (2, 2, 7, 8), (1, 2, 3, 4, 5)
 attend = F.scaled_dot_product_attention
 
 
@@ -120,6 +121,42 @@ FUNCTIONS = {
         (2, 2, 3, 4),
         (3, 3),
     ),
+    "conv1d": (lambda x, w, b: F.conv1d(x, w, b, 2, 3, 2, 2), (2, 4, 9), (6, 2, 3), ROW),
+    "conv2d": (lambda x, w: F.conv2d(x, w, None, (3, 1), (0, 2), (1, 2)), IMAGES, (3, 2, 2, 3)),
+    "conv3d": (lambda x, w: F.conv3d(x, w, padding="same", groups=2), VOLUME, (4, 1, 3, 1, 3)),
+    "transposed_conv1d": (
+        lambda x, w: F.conv_transpose1d(x, w, None, 1, 1, 2, 1, 3),
+        CUBE,
+        (3, 4, 2),
+    ),
+    "transposed_conv2d": (
+        lambda x, w, b: F.conv_transpose2d(x, w, b, (2, 3), (1, 0), (1, 2), 2, (1, 2)),
+        IMAGES,
+        (2, 3, 3, 2),
+        ROW,
+    ),
+    "transposed_conv3d": (lambda x, w: F.conv_transpose3d(x, w, stride=2), VOLUME, (2, 2, 1, 4, 3)),
+    "max_pool": (lambda x: (F.max_pool2d(x, 2), F.max_pool1d(x[0], 3, 2, 1)), IMAGES),
+    "max_pool_with_indices": (lambda x: F.max_pool2d(x, 3, (2, 3), 1, (2, 1), True, True), IMAGES),
+    "max_pool3d": (lambda x: F.max_pool3d(x, (2, 3, 2), 1, (0, 1, 1)), VOLUME),
+    "avg_pool": (lambda x: [F.avg_pool2d(x, 3, 2, 1, True, n) for n in (True, False)], IMAGES),
+    "avg_pool3d": (lambda x: F.avg_pool3d(x, 2, divisor_override=3), VOLUME),
+    "adaptive_pool": (
+        lambda x: (*F.adaptive_max_pool2d(x, (3, 5), True), F.adaptive_avg_pool2d(x, (4, 9))),
+        IMAGES,
+    ),
+    "global_pool": (lambda x: [F.adaptive_avg_pool3d(x, n) for n in (1, 2)], VOLUME),
+    "nearest": (
+        lambda x: [F.interpolate(x, (9, 4), None, m) for m in ("nearest", "nearest-exact")],
+        IMAGES,
+    ),
+    "linear": (
+        lambda x: (F.interpolate(x, None, 1.7, "bilinear"), F.interpolate(x[0], 4, None, "linear")),
+        IMAGES,
+    ),
+    "trilinear": (lambda x: F.interpolate(x, (3, 7, 1), None, "trilinear", True), VOLUME),
+    "bicubic": (lambda x: F.interpolate(x, (9, 5), mode="bicubic"), IMAGES),
+    "patches": (lambda x: (F.unfold(x, 2, padding=1), F.pixel_unshuffle(x[..., :6, :], 2)), IMAGES),
     "opaque": (lambda x: (x.cumprod(1), x.lgamma(), *x.cummax(0), torch.atan2(x, x[0])), X),
 }
 

@@ -3,15 +3,27 @@
 from torch._ops import OpOverload
 
 from opgauge.reference.importers.pytorch.rules import (
+    convolution,
     indexing,
+    interpolation,
     pointwise,
+    pooling,
     products,
     reductions,
     tensors,
 )
 from opgauge.reference.importers.pytorch.rules.rule import Rule as Rule
 
-_FAMILIES = (indexing, pointwise, products, reductions, tensors)
+_FAMILIES = (
+    convolution,
+    indexing,
+    interpolation,
+    pointwise,
+    pooling,
+    products,
+    reductions,
+    tensors,
+)
 _RULES: dict[str, Rule] = {name: rule for each in _FAMILIES for name, rule in each.RULES.items()}
 
 

@@ -32,3 +32,9 @@ def table(rules: Mapping[str, Callable[..., Any]], **traits: Any) -> dict[str, R
 def at_least_1d(x: Expr) -> Expr:
     """PyTorch lets axis 0 or -1 name the one element of a scalar."""
     return x if x.ndim else x[None]
+
+
+def per_axis(values: int | Sequence[int], rank: int) -> list[int]:
+    """One value stands for all the axes."""
+    values = [values] if isinstance(values, int) else list(values)
+    return values * rank if len(values) == 1 else values
