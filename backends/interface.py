@@ -111,8 +111,8 @@ class BackendSpec:
 
     @property
     def is_function(self) -> bool:
-        """Whether the name is `file.py:function` or `module:function`."""
-        return ":" in self.name
+        """Whether the name is `file.py:function`, `module:function` or a solution's `file.py`."""
+        return ":" in self.name or self.name.endswith(".py")
 
     def start(self) -> "Backend":
         found = {each.name: each for each in entry_points(group=ENTRY_POINT_GROUP)}

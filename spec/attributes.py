@@ -53,7 +53,9 @@ class Choice:
         return f"one of: {', '.join(map(str, self.values))}"
 
     def parse(self, value: object, rank: int) -> str | int:
-        if isinstance(self.default, int):
+        if isinstance(self.default, bool):  # A function's flag.
+            value = value in (1, "True") if value in (0, 1, "True", "False") else str(value)
+        elif isinstance(self.default, int):
             value = _integer(value)
         elif not isinstance(value, str):
             raise InvalidInput(f"expected a string, got {value!r}")

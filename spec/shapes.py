@@ -201,6 +201,11 @@ class Irregular:
         return self.words
 
 
+@dataclass(frozen=True)
+class Derived(Irregular):
+    """An input whose type and shape follow from the others, as an output's gradient does."""
+
+
 InputRule: TypeAlias = Dims | Elements | BroadcastsTo | Broadcasts | Irregular
 OutputRule: TypeAlias = Dims | Reduced | Broadcasts | Irregular
 

@@ -5,11 +5,13 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
 from opgauge.spec.attributes import Attribute, Axes, Axis, FirstAxis, Int
+from opgauge.spec.calling import Calling
 from opgauge.spec.dtypes import DTYPES, INDEX_TYPES, USUAL_FLOATS
 from opgauge.spec.errors import InvalidInput, Unsupported, located, near_miss, unknown
 from opgauge.spec.formats import FORMATS, Array, Shape
@@ -20,7 +22,9 @@ MAX_RANK = 8
 _LARGEST_INDEX = 1 << 56
 """NumPy refuses even an empty array whose other extents, in bytes, overflow 64 bits."""
 
-Role: TypeAlias = Literal["data", "scale", "bias", "gate", "statistic", "positive", "mask", "index"]
+Role: TypeAlias = Literal[
+    "data", "scale", "bias", "gate", "statistic", "positive", "probability", "mask", "index"
+]
 """What a tensor is for, which picks its values in generated cases."""
 
 Rule = TypeVar("Rule", InputRule, OutputRule)
@@ -68,6 +72,8 @@ class Tensor(Generic[Rule]):
     Without it, an index has the range of what the formula looks up with it.
     """
     also: tuple[str, ...] = ()
+    has_gradient: bool = True
+    """False for a floating-point input that a backward pass treats as a constant."""
 
     @property
     def fixed_dtypes(self) -> tuple[str, ...]:
@@ -167,6 +173,10 @@ class Signature:
     """Dimensions that must be at least 1."""
     unsupported_inputs: tuple[str, ...] = ()
     """Inputs of the schema that select a mode which is not defined here."""
+    calling: Calling | None = None
+    """For an op that was made of a PyTorch function: how that is called."""
+    model: Path | None = None
+    """For an op that was made of an ONNX model: its file."""
 
     @property
     def name(self) -> str:

@@ -52,7 +52,7 @@ class _Tally:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "opgauge(op, paths, k, when, suite, dtype, attr, dim, kernel): "
+        "opgauge(op, paths, k, when, suite, dtype, attr, dim, kernel, backward): "
         "one test for each case, given as opgauge_case",
     )
     if not hasattr(config, "workerinput"):

@@ -23,6 +23,7 @@ from opgauge.spec.signature import Call, TensorType
 
 _OPSET = 23
 """One at which MeanVarianceNormalization also loads in float16."""
+_NO_BFLOAT16 = "ONNX Runtime's Python interface takes no bfloat16 arrays"
 _NO_KERNEL = (
     "NOT_IMPLEMENTED",
     "fallback to CPU EP has been explicitly disabled",
@@ -37,14 +38,17 @@ class CpuProvider(Backend):
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # Errors reach the report as exceptions.
         try:
-            session = self.session(single_node_model(call).SerializeToString(), options)
+            model = (
+                _own_model(call) if call.op.model else single_node_model(call).SerializeToString()
+            )
+            session = self.session(model, options)
         except Exception as error:
             if any(sign in str(error) for sign in _NO_KERNEL):
                 raise Unsupported(f"the provider has no {call.dtype} {call.op.name}") from None
             raise
         return partial(_run, call, session)
 
-    def session(self, model: bytes, options: Any) -> Any:
+    def session(self, model: bytes | str, options: Any) -> Any:
         providers = ["CPUExecutionProvider"]
         return onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
 
@@ -69,7 +73,7 @@ class WebGpuProvider(CpuProvider):
             ) from None
         self.device = Device(f"ONNX Runtime {onnxruntime.__version__}, WebGPU", is_gpu=True)
 
-    def session(self, model: bytes, options: Any) -> Any:
+    def session(self, model: bytes | str, options: Any) -> Any:
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         options.add_provider_for_devices(self._devices, {})
         return onnxruntime.InferenceSession(model, options, enable_fallback=False)
@@ -81,7 +85,7 @@ def _refusal(call: Call) -> str | None:
     if not call.op.id.startswith(("ai.onnx.", "com.microsoft.")):
         return f"ONNX Runtime has no {name}"
     if any(tensor.dtype == "bfloat16" for tensor in call.tensors.values()):
-        return "ONNX Runtime's Python interface takes no bfloat16 arrays"
+        return _NO_BFLOAT16
     if call.is_mixed:
         return f"ONNX Runtime's {name} does not mix these floating-point types"
     if name.startswith("Skip") and len(first.shape) not in (2, 3):
@@ -93,6 +97,13 @@ def _refusal(call: Call) -> str | None:
     if name == "RMSNormalization" and call.inputs["scale"].dtype != call.dtype:
         return "ONNX Runtime's RMSNormalization needs X and scale of one type"
     return None
+
+
+def _own_model(call: Call) -> str:
+    """By its path, beside which its weights may lie."""
+    if any(tensor.dtype == "bfloat16" for tensor in call.tensors.values()):
+        raise Unsupported(_NO_BFLOAT16)
+    return str(call.op.model)
 
 
 def single_node_model(call: Call) -> ModelProto:
@@ -136,7 +147,9 @@ def _model(graph: GraphProto, opset: int = _OPSET) -> ModelProto:
 
 def _onnx_inputs(call: Call) -> dict[str, TensorType]:
     """ONNX's indices are int64, whatever type a case stores them in."""
-    indices = {tensor.name for tensor in call.op.inputs if tensor.role == "index"}
+    indices = {
+        tensor.name for tensor in call.op.inputs if tensor.role == "index" and not call.op.model
+    }
     return {
         name: TensorType("int64", tensor.shape) if name in indices else tensor
         for name, tensor in call.inputs.items()

@@ -13,7 +13,7 @@ def with_signature(kernel: Callable[..., Any]) -> Callable[..., Any]:
         return kernel
     bound = kernel.keywords if isinstance(kernel, partial) else {}
     try:
-        parameters = inspect.signature(_declaration(kernel)).parameters
+        parameters = inspect.signature(declaration(kernel)).parameters
     except ValueError:  # Written in C, like torch.tanh. It gets the inputs alone.
         parameters = inspect.Signature().parameters
 
@@ -25,10 +25,10 @@ def with_signature(kernel: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def _declaration(kernel: Any) -> Any:
+def declaration(kernel: Any) -> Any:
     """What declares the parameters. A PyTorch module takes anything, and passes it to `forward`."""
     if isinstance(kernel, partial):
-        return partial(_declaration(kernel.func), *kernel.args, **kernel.keywords)
+        return partial(declaration(kernel.func), *kernel.args, **kernel.keywords)
     if "torch" in sys.modules and isinstance(kernel, sys.modules["torch"].nn.Module):
         return getattr(kernel, "_orig_mod", kernel).forward  # torch.compile keeps the original.
     return kernel

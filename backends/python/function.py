@@ -1,14 +1,10 @@
 """A user's Python function as a backend."""
 
-import importlib.util
 import inspect
-import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from types import ModuleType
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -25,9 +21,11 @@ from opgauge.backends.interface import (
 from opgauge.backends.poison import OUTPUT_GUARD, guard_for, repeated
 from opgauge.backends.python.arrays import ArrayKind
 from opgauge.backends.python.callables import with_signature
+from opgauge.backends.python.following import Follower
+from opgauge.backends.python.loading import callable_in, import_source, split_name
 from opgauge.backends.python.placed import Placed
 from opgauge.backends.timing import Timing, by_wall_clock, one_at_a_time
-from opgauge.spec.errors import Unavailable, Unsupported, unknown
+from opgauge.spec.errors import Unsupported
 from opgauge.spec.signature import Call
 from opgauge.spec.views import View
 
@@ -37,7 +35,8 @@ class FunctionBackend(Backend):
         """Without `function`, it is imported from where `spec` names it."""
         super().__init__(spec)
         self._kind = ArrayKind.parse(spec.arrays or "numpy")
-        self._function = with_signature(_load(spec.name) if function is None else function)
+        kernel = _load(spec.name) if function is None else function
+        self._function, self._follower = with_signature(kernel), Follower(kernel, self._kind)
         self._takes_out = "out" in inspect.signature(self._function).parameters
         self.device = Device(self._kind.describe())
 
@@ -51,6 +50,8 @@ class FunctionBackend(Backend):
                 self._kind.has_pointers or name in indices or self._kind.can_hold(tensor.dtype)
             ):
                 raise Unsupported(f"{name} is {tensor.dtype}, which needs JAX_ENABLE_X64=1")
+        if call.op.calling:
+            self._follower.check(call)
         return partial(self._run, call)
 
     def time(self, call: Call, buffers: Buffers) -> Timing:
@@ -79,7 +80,7 @@ class FunctionBackend(Backend):
         except NotImplementedError as reason:
             raise Unsupported(str(reason) or "the kernel declined the case") from None
         except Exception as error:
-            if not call.views:
+            if not call.views or isinstance(error, Fault):
                 raise
             self._kind.wait(None)  # An illegal access raises again here, and is no refusal.
             raise Unsupported(f"{type(error).__name__}: {error}") from None
@@ -90,16 +91,25 @@ class FunctionBackend(Backend):
             raise Unsupported("a broadcast view has no room for a result")
         for each in placed.values():
             each.read_back()
-        if self._takes_out:
+        if self._gets_out(call):
             first = call.op.outputs[0].name
             given[first] = buffers.outputs[first]
-        return replace(store_outputs(call, given, buffers), overwritten=overwritten)
+        skipped = self._follower.skipped_outputs(call) if call.op.calling else ()
+        due = {name: each for name, each in call.outputs.items() if name not in skipped}
+        report = store_outputs(replace(call, outputs=due), given, buffers)
+        return replace(report, omitted=(*report.omitted, *skipped), overwritten=overwritten)
+
+    def _gets_out(self, call: Call) -> bool:
+        """Not if the reference has an argument of that name, or gradients are wanted."""
+        calling = call.op.calling
+        is_taken = calling and (calling.differentiated or "out" in call.inputs)
+        return self._takes_out and not is_taken
 
     def _bind(self, call: Call, buffers: Buffers) -> tuple[Callable[[], Any], dict[str, Placed]]:
         """The function with its arguments, and the tensors among them that it could write."""
         kind, first, arrays = self._kind, call.op.outputs[0].name, dict(buffers.inputs)
         guards = {n: guard_for(call, n, each, buffers.other_guards) for n, each in arrays.items()}
-        if self._takes_out:
+        if self._gets_out(call):
             arrays[first] = buffers.outputs[first]
             guards[first] = repeated(OUTPUT_GUARD, call.outputs[first].dtype)
         placed = {
@@ -108,13 +118,17 @@ class FunctionBackend(Backend):
             if kind.has_pointers
         }
         tensors = {n: placed[n].tensor if placed else kind.convert(a) for n, a in arrays.items()}
-        function = (
-            partial(self._function, out=tensors[first]) if self._takes_out else self._function
-        )
-        return call.partial(function, tensors), placed
+        out = {"out": tensors[first]} if self._gets_out(call) else {}
+        if call.op.calling:
+            return self._follower.bound(call, tensors, **out), placed
+        return call.partial(
+            partial(self._function, **out) if out else self._function, tensors
+        ), placed
 
     def _named(self, call: Call, returned: Any) -> dict[str, Any]:
         """The outputs that were returned. With `out`, the first is not taken from there."""
+        if call.op.calling:
+            return dict(returned)
         results = list(returned) if isinstance(returned, tuple | list) else [returned]
         if len(results) > len(call.op.outputs):
             raise Fault(f"too many outputs: got {len(results)} for {len(call.op.outputs)}")
@@ -129,31 +143,6 @@ class FunctionBackend(Backend):
 
 
 def _load(name: str) -> Callable[..., Any]:
-    where, _, attribute = name.rpartition(":")
-    if not where or name.endswith(".py"):  # The colon may be a drive letter's.
-        raise Unavailable("name a function, as file.py:function or module:function")
-    try:
-        module = _import_file(Path(where)) if where.endswith(".py") else _import_module(where)
-    except SystemExit as error:
-        raise Unavailable(f"{where} called sys.exit({error.code!r}) as it was imported") from None
-    if not callable(function := getattr(module, attribute, None)):
-        known = [key for key, value in vars(module).items() if inspect.isfunction(value)]
-        raise Unavailable(unknown("function", attribute, known))
-    return cast(Callable[..., Any], function)
-
-
-def _import_module(name: str) -> ModuleType:
-    sys.path.insert(0, "")
-    return importlib.import_module(name)
-
-
-def _import_file(path: Path) -> ModuleType:
-    """Under a name of its own, so that a file called `numpy.py` or `torch.py` hides nothing."""
-    if not path.is_file():
-        raise Unavailable(f"{path}: no such file")
-    sys.path.append(str(path.resolve().parent))
-    spec = importlib.util.spec_from_file_location("opgauge_kernel", path.resolve())
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    """A file alone is a solution to a KernelBench problem."""
+    where, attribute = split_name(name, "ModelNew")
+    return callable_in(import_source(where, "opgauge_kernel"), attribute, is_named=where != name)

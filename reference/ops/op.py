@@ -2,7 +2,7 @@
 
 import inspect
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache, partial
@@ -26,7 +26,7 @@ from opgauge.spec.signature import Call, Signature, Tensor, TensorType
 Formula: TypeAlias = Callable[..., Expr | tuple[Expr, ...]]
 """Takes the inputs in signature order, any attributes that it names, and the reduced `axes`."""
 
-_RECENT = 2048
+RECENT = 2048
 """How many traces are kept: a case is traced to be generated, sifted and judged."""
 
 
@@ -63,7 +63,7 @@ class Op(Signature):
         # A formula need not cope with calls whose outputs are known to be empty.
         empty = len(ruled) == len(wanted) and all(0 in shape for shape in ruled.values())
         with suppress(*[BadDefinition] * empty):
-            results = _traced(_Tracing.of(call))
+            results = _traced(Tracing.of(call))
         types = {}
         for tensor in wanted:
             name, result = tensor.name, results.get(tensor.name)
@@ -98,26 +98,29 @@ class Op(Signature):
             raise BadDefinition(f"the formula of {self.name} should return a tensor for {names}")
         return {tensor.name: result for tensor, result in zip(self.outputs, results, strict=True)}
 
+    def graph(self, call: Call) -> Graph:
+        return _graph(Tracing.of(call), tuple(call.outputs.items()))
+
     def __reduce__(self) -> tuple[Callable[[], Signature], tuple[()]]:
         """A backend's process gets the signature alone, and never sees the formula."""
         return partial(Signature, **{f.name: getattr(self, f.name) for f in fields(Signature)}), ()
 
 
 @dataclass(frozen=True)
-class _Tracing:
+class Tracing:
     """A call, which equals any other that would give the same trace."""
 
     key: tuple[object, ...]
     call: Call = field(compare=False)
 
     @classmethod
-    def of(cls, call: Call) -> "_Tracing":
+    def of(cls, call: Call) -> "Tracing":
         op, given = op_of(call), (*call.inputs.items(), *call.attrs.items())
         return cls((op.id, op.formula, call.axes, *given), call)
 
 
-@lru_cache(_RECENT)
-def _traced(tracing: _Tracing) -> dict[str, Expr]:
+@lru_cache(RECENT)
+def _traced(tracing: Tracing) -> dict[str, Expr]:
     return op_of(tracing.call).results(tracing.call)
 
 
@@ -127,12 +130,16 @@ def op_of(call: Call) -> Op:
 
 
 def graph_of(call: Call) -> Graph:
-    return _graph(_Tracing.of(call), tuple(call.outputs.items()))
+    return op_of(call).graph(call)
 
 
-@lru_cache(_RECENT)
-def _graph(tracing: _Tracing, outputs: tuple[tuple[str, TensorType], ...]) -> Graph:
-    results, roots = _traced(tracing), {}
+@lru_cache(RECENT)
+def _graph(tracing: Tracing, outputs: tuple[tuple[str, TensorType], ...]) -> Graph:
+    return graph_from(_traced(tracing), outputs)
+
+
+def graph_from(results: Mapping[str, Expr], outputs: Iterable[tuple[str, TensorType]]) -> Graph:
+    roots = {}
     for name, tensor in outputs:
         # A closing reshape moves no element, so the output is compared in the shape before it.
         result = results[name]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from opgauge.cases import patterns
+from opgauge.cases.examples import examples_of, has_fixed_shapes, like
 from opgauge.cases.factors import DATA, Factor, Factors, Values
 from opgauge.cases.patterns import Canvas, Masked, Pattern
 from opgauge.reference.ops.op import graph_of
@@ -50,6 +51,14 @@ class Drawn:
         return self._draw()
 
     def _draw(self) -> Cycle:
+        if (example := examples_of(self.factors.op).get(self.name)) is None:
+            return self._from_pattern()
+        is_plain = all(x == "usual" for f, x in self.values.items() if f.kind == "values")
+        if not is_plain and example.dtype.name in FORMATS:
+            example = like(example, np.resize(self._from_pattern().values, example.shape))
+        return Cycle(example.astype(np.float64, copy=False).ravel())
+
+    def _from_pattern(self) -> Cycle:
         op, call = self.factors.op, self.call
         position = [tensor.name for tensor in op.inputs].index(self.name)
         dtype, shape = call.inputs[self.name].dtype, call.inputs[self.name].shape
@@ -77,7 +86,7 @@ class Drawn:
             groups = draw(size // width, width).reshape([shape[axis] for axis in order])
             return Cycle(groups.transpose(np.argsort(order)).ravel())
         width = self.values.get(self.factors.width, size) if self.factors.width else size
-        if isinstance(pattern, Masked):
+        if isinstance(pattern, Masked) or has_fixed_shapes(op):
             width = shape[-1] if shape else 1
         width = width if width and size % width == 0 else size
         return Cycle(draw(size // width, width).ravel())

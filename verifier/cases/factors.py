@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from opgauge.cases import patterns
+from opgauge.cases.examples import has_fixed_shapes
 from opgauge.reference.ops.op import Op
 from opgauge.spec.attributes import Attribute, Axes, Axis, Choice, FirstAxis, Float, Int
 from opgauge.spec.errors import BadDefinition, InvalidInput, unknown
@@ -16,6 +17,7 @@ from opgauge.spec.forms import Form
 from opgauge.spec.shapes import (
     Broadcasts,
     BroadcastsTo,
+    Derived,
     Dims,
     Elements,
     InputRule,
@@ -84,7 +86,7 @@ class Factors:
         for role, named in patterns.NAMED.items():
             if self.drawn_as(role):
                 levels[Factor("values", role)] = ("usual", *named)
-        levels[LAYOUT] = ("contiguous", *LAYOUTS)
+        levels[LAYOUT] = ("contiguous", *(() if has_fixed_shapes(op) else LAYOUTS))
         levels[T] = self.typed.fixed_dtypes or op.dtypes
         return {factor: tuple(dict.fromkeys(values)) for factor, values in levels.items()}
 
@@ -135,6 +137,7 @@ class Factors:
         """The inputs that follow a role's factor. Without data, the first like it stands in."""
         inputs = self.op.inputs
         like_data = [t.name for t in inputs if t.role in ("gate", "scale", "bias")]
+        like_data = [name for name in like_data if name not in self._derived]
         data = [t.name for t in inputs if t.role == "data"] or like_data[:1]
         if role == "data":
             return data
@@ -145,7 +148,11 @@ class Factors:
         for form, rules in self.rules.items():
             scope = Scope({}, dict(call.dims))
             with suppress(InvalidInput, KeyError):
-                given = [(rules[name], tensor.shape) for name, tensor in call.inputs.items()]
+                given = [
+                    (rules[name], tensor.shape)
+                    for name, tensor in call.inputs.items()
+                    if name not in self._derived
+                ]
                 patterns = [(rule, shape) for rule, shape in given if isinstance(rule, Dims)]
                 equations = [
                     each for rule, shape in patterns for each in rule.equations(shape, scope)
@@ -196,6 +203,10 @@ class Factors:
         return Factor("dim", names[-1]) if names else None
 
     @cached_property
+    def _derived(self) -> set[str]:
+        return {tensor.name for tensor in self.op.inputs if isinstance(tensor.shape, Derived)}
+
+    @cached_property
     def _open(self) -> list[Dims]:
         rules = [rule for form in self.rules.values() for rule in form.values()]
         dims = (Dims("...") if isinstance(rule, Broadcasts) else rule for rule in rules)
@@ -222,7 +233,7 @@ class Factors:
                 rules[tensor.name] = Dims(form.inputs[tensor.name])
             elif not isinstance(tensor.shape, Irregular):
                 rules[tensor.name] = tensor.shape
-            elif not tensor.optional:
+            elif not (tensor.optional or isinstance(tensor.shape, Derived)):
                 raise BadDefinition(
                     f"{op.name} gives the shape of {tensor.name} only in words, so no case can be "
                     "generated: give it a pattern in each of define(..., forms=[Form(...)])"

@@ -46,6 +46,8 @@ def cases_of(
 ) -> list[Case | UnsupportedCase]:
     """For a file that was `asked_for` by name, `op` outranks the name of its folder."""
     named = fixture.op or (None if op and asked_for else _op_of_folder(path))
+    if op and named == op.id:  # It may be a user's function, which is in no registry.
+        return [_case(spec, op.id, fixture, path, op) for spec in fixture.cases]
     if named and not lookup(named):
         with located("op" if fixture.op else "the op's folder"):
             check_op_spelling(named, [each.id for each in every_op()])
@@ -53,7 +55,7 @@ def cases_of(
         return []
     if not (op_name := op.id if op else named):
         raise InvalidInput('no op is named: add an "op" key, or pass --op')
-    return [_case(spec, op_name, fixture, path) for spec in fixture.cases]
+    return [_case(spec, op_name, fixture, path, op or lookup(op_name)) for spec in fixture.cases]
 
 
 def read_json(path: Path) -> Any:
@@ -118,8 +120,9 @@ def _names_an_op(folder: str) -> bool:
     return folder.count(".") > 1 and bool(slip_for(folder, [op.id for op in every_op()]))
 
 
-def _case(spec: CaseSpec, op_name: str, file: FixtureFile, path: Path) -> Case | UnsupportedCase:
-    op = lookup(op_name)
+def _case(
+    spec: CaseSpec, op_name: str, file: FixtureFile, path: Path, op: Op | None
+) -> Case | UnsupportedCase:
     if op is None:
         if not (OP_ID.fullmatch(op_name) or is_real_op(op_name)):
             raise InvalidInput(f"op: {unknown('op', op_name, [each.name for each in every_op()])}")

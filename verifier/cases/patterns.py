@@ -173,6 +173,16 @@ def positive(decades: float) -> Pattern:
     )
 
 
+def probabilities(spread: float) -> Pattern:
+    """Between 0 and 1, and no nearer to 1 than the type can tell."""
+
+    def pattern(canvas: Canvas) -> Array:
+        below_one = 1 - FORMATS.get(canvas.dtype, FLOAT32).ulp
+        return np.minimum(1 / (1 + np.exp(spread * canvas.normal().clip(-3, 3))), below_one)
+
+    return pattern
+
+
 def indices(low: int, high: int) -> Pattern:
     """From `low` up to but not `high`, with both ends and a repeat as far as there is room."""
 
@@ -230,6 +240,7 @@ USUAL: dict[str, Pattern] = {
     "gate": normal(scale=2),
     "statistic": positive(0.3),  # It may be a mean, but it may be a deviation.
     "positive": positive(0.5),
+    "probability": probabilities(1),
     "mask": Masked(constant(0), infinite=True),
 }
 """By role. An index's values follow from its range."""
@@ -245,6 +256,7 @@ NAMED: dict[str, dict[str, Pattern]] = {
     },
     "gate": {each.__name__: each for each in (tails, sweep, towards_zero)},
     "positive": {"spread": positive(4), "near_one": positive(0.001)},
+    "probability": {"near_ends": probabilities(3)},
     "mask": {
         "min": Masked(constant(0), infinite=False),
         "biased": Masked(STANDARD_NORMAL, infinite=True),

@@ -12,7 +12,7 @@ from opgauge.cases.space import NoPoint
 from opgauge.cases.steering import Steering
 from opgauge.cases.suites import SUITES, Suites
 from opgauge.fixtures import BUNDLED
-from opgauge.reference.ops.op import op_of
+from opgauge.reference.ops.op import Op, op_of
 from opgauge.reference.ops.registry import every_op, find
 from opgauge.reports.text import printable
 from opgauge.spec.errors import InvalidInput, unknown
@@ -26,7 +26,7 @@ Check = Callable[[Sequence[Case | UnsupportedCase]], None]
 class Selection:
     paths: Sequence[Path] = ()
     """With none, the bundled cases."""
-    op: str | None = None
+    op: str | Op | None = None
     text: str | None = None
     """Part of `op id/case name`, in any letter case."""
     name: str | None = None
@@ -43,7 +43,7 @@ class Selection:
 
     def load(self, check: Check = lambda cases: None) -> Loaded:
         """`check` sees cases as they come, beside the first, so that it can refuse them early."""
-        op = find(self.op) if self.op else None
+        op = find(self.op) if self.op and isinstance(self.op, str) else self.op or None
         suites = self._suites
         if self.paths and "fixtures" not in suites:
             raise InvalidInput("a PATH holds fixtures, so add --suite fixtures or leave it out")

@@ -4,11 +4,12 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain, islice
+from itertools import chain, islice, product
 
 from opgauge.cases.case import Case
 from opgauge.cases.covering import Covering
 from opgauge.cases.directed import Directed, edge_points, extreme_points
+from opgauge.cases.examples import has_fixed_shapes
 from opgauge.cases.factors import Factors, T, Values
 from opgauge.cases.huge import Huge, huge_cases
 from opgauge.cases.large import Large
@@ -26,6 +27,8 @@ _DIRECTED = {"edge": edge_points, "extreme": extreme_points}
 SUITES = (*_DIRECTED, "huge")
 MIXED, LARGE, MOVED = "edge_mix_", "edge_big_", "_but_"
 """How the names of the covering array and of the large cases start, and how a move is marked."""
+USUAL = "edge_example_"
+"""At fixed shapes, how the name of the case with the author's own values starts."""
 _MOVED_BUDGET = 1 << 20
 _MOVED_TO_DTYPES = 2
 _LARGEST_SIFTED = 1 << 25
@@ -45,6 +48,9 @@ class Suites:
 
         if suite == "huge":
             yield from (case for case in huge_cases(self.space) if matches(case.name))
+            return
+        if suite == "edge" and has_fixed_shapes(self.op):
+            yield from self._at_fixed_shapes(matches)
             return
         yield from self.directed(suite, matches)
         if suite == "edge":
@@ -74,6 +80,8 @@ class Suites:
         """The case of this name, however the run that first made it was steered."""
         if suite == "huge":
             return huge.case() if (huge := Huge.named(self._factors, name)) else None
+        if suite == "edge" and has_fixed_shapes(self.op):
+            return next(self._at_fixed_shapes(name.__eq__), None)
         found = self._read(suite, name)
         if not found or not Limits(self._factors, Steering()).admits(found.point):
             return None
@@ -101,6 +109,19 @@ class Suites:
     @cached_property
     def _names(self) -> Names:
         return Names(self._factors)
+
+    def _at_fixed_shapes(self, wanted: Callable[[str], bool]) -> Iterator[Case]:
+        """In each dtype, the usual values and then each other value of one factor."""
+        factors, limits = self._factors, Limits(self._factors, self.steering)
+        levels = factors.levels | limits.only
+        usual = {factor: values[0] for factor, values in levels.items()}
+        changes = [{f: x} for f, values in levels.items() if f != T for x in values[1:]]
+        for dtype, change in product(levels[T], [{}, *changes]):
+            point = Point(factors, {**usual, **change, T: dtype})
+            name = ("edge_" if change else USUAL) + self._names.of(point)
+            point = point.seeded(_seed(name))
+            if wanted(name) and limits.admits(point) and (not change or can_decide(point)):
+                yield point.case(name)
 
     def _kept(self, start: str, point: Point) -> Point | None:
         seeded = point.seeded(_seed(start + self._names.of(point)))

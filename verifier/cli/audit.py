@@ -27,12 +27,13 @@ def audit(
     from opgauge.cases.case import Case
     from opgauge.cases.selection import Selection
     from opgauge.cases.steering import Steering
+    from opgauge.functions.finding import find_op
     from opgauge.planted.audit import audit as run_audit
     from opgauge.reference.ops.op import op_of
 
-    steering = Steering.parse(dtype, attr, dim)
+    chosen, steering = find_op(op, Steering.parse(dtype, attr, dim), max_bytes=max_size)
     loaded = Selection(
-        paths or (), op, keyword, None, max_size, suite or (), steering=steering
+        paths or (), chosen, keyword, None, max_size, suite or (), steering=steering
     ).load()
     cases = [case for case in loaded.cases if isinstance(case, Case)]
     left_out = [

@@ -28,6 +28,9 @@ def bench(
     adapter: options.Adapter = None,
     arrays: options.Arrays = None,
     op: options.Op = None,
+    backward: options.Backward = False,
+    dtype: options.Dtypes = None,
+    dim: options.Dims = None,
     keyword: options.Keyword = None,
     when: options.When = None,
     preset: Annotated[
@@ -45,7 +48,11 @@ def bench(
     """Verify each benchmark case, and time those that pass."""
     from opgauge.bench.measure import Bench, is_chosen, work_of
     from opgauge.cases.case import Case
+    from opgauge.cases.examples import has_fixed_shapes
     from opgauge.cases.selection import Selection
+    from opgauge.cases.steering import Steering
+    from opgauge.cases.suites import USUAL
+    from opgauge.functions.finding import find_op
     from opgauge.judge.judge import Rules
     from opgauge.reference.numerics.profiles import profile_named
     from opgauge.run import session
@@ -62,8 +69,13 @@ def bench(
     with files.recording():
         load_plugins(plugin or ())
         targets = Targets(backend or (), adapter, kernel, arrays)
+        steering = Steering.parse(dtype, dims=dim)
+        chosen, steering = find_op(targets.op(op), steering, backward, max_size)
+        targets, suite = targets.for_op(chosen), "fixtures"
+        if chosen and has_fixed_shapes(chosen) and not paths:
+            suite, keyword = "edge", keyword or USUAL
         loaded = Selection(
-            paths or (), targets.op(op), keyword, None, max_size, ["fixtures"], "bench.json"
+            paths or (), chosen, keyword, None, max_size, [suite], "bench.json", steering=steering
         ).load()
         cases = [case for case in loaded.cases if is_chosen(case, preset or (), primary)]
         targets.check(cases, when)

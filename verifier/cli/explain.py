@@ -22,6 +22,8 @@ def explain(
         str | None, Option(metavar="I", help="Flat, as 19, or by axis, as 1,1,3. Default: 0.")
     ] = None,
     output: Annotated[str | None, Option(metavar="NAME", help="Default: the first output.")] = None,
+    backward: options.Backward = False,
+    dim: options.Dims = None,
     profile: options.ProfileChoice = ProfileName.PORTABLE,
     accumulate: options.Accumulate = AccumulateName.FLOAT32,
     max_size: options.MaxSize = "4GiB",  # type: ignore[assignment]
@@ -30,21 +32,28 @@ def explain(
     """Show what an op means, or one element's exact value and what its bound is made of."""
     from opgauge.cases.case import Case
     from opgauge.cases.selection import Selection
+    from opgauge.cases.steering import Steering
+    from opgauge.functions.finding import find_op
     from opgauge.judge.judge import Judge, Rules
     from opgauge.manual.element import explain_element, flat_index
     from opgauge.manual.page import op_page
     from opgauge.reference.numerics.profiles import profile_named
-    from opgauge.reference.ops.registry import every_op, find
+    from opgauge.reference.ops.registry import every_op
 
-    if op is None:
+    chosen, steering = find_op(op, Steering.parse(dims=dim), backward, max_size)
+    if chosen is None:
         print(*(each.id for each in every_op()), sep="\n")
     elif case is None:
         if paths or index or output:
             raise InvalidInput("name the case to explain with --case")
-        _show(op_page(find(op)))
+        _show(op_page(chosen))
     else:
         suites = [] if paths else ["fixtures", "edge", "extreme"]
-        found = Selection(paths or (), op, None, case, max_size, suites).load().cases[0]
+        found = (
+            Selection(paths or (), chosen, None, case, max_size, suites, steering=steering)
+            .load()
+            .cases[0]
+        )
         if not isinstance(found, Case):
             raise InvalidInput(f"case {case!r}: {found.reason}")
         [name] = found.call.op.name_outputs({output or next(iter(found.call.outputs)): None})

@@ -16,6 +16,7 @@ def export(
     out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder to write to.")],
     paths: options.Paths = None,
     op: options.Op = None,
+    backward: options.Backward = False,
     keyword: options.Keyword = None,
     case: options.CaseName = None,
     suite: options.Suites = None,
@@ -34,13 +35,14 @@ def export(
     from opgauge.cases.export import export_case
     from opgauge.cases.selection import Selection
     from opgauge.cases.steering import Steering
+    from opgauge.functions.finding import find_op
     from opgauge.judge.judge import Rules
     from opgauge.reference.numerics.profiles import profile_named
     from opgauge.spec.expressions import evaluate, names_of
 
-    steering = Steering.parse(dtype, attr, dim, when)
+    found, steering = find_op(op, Steering.parse(dtype, attr, dim, when), backward, max_size)
     loaded = Selection(
-        paths or (), op, keyword, case, max_size, suite or (), steering=steering
+        paths or (), found, keyword, case, max_size, suite or (), steering=steering
     ).load()
     for warning in loaded.warnings:
         complain("warning", warning)

@@ -27,7 +27,10 @@ def fuzz(
     kernel: options.LaunchFile = None,
     adapter: options.Adapter = None,
     arrays: options.Arrays = None,
-    op: Annotated[str | None, Option("--op", metavar="OP", help="Default: every op.")] = None,
+    op: Annotated[
+        str | None, Option("--op", metavar="OP", help="As for verify. Default: every op.")
+    ] = None,
+    backward: options.Backward = False,
     when: options.When = None,
     dtype: options.Dtypes = None,
     attr: options.Attrs = None,
@@ -52,9 +55,10 @@ def fuzz(
     from opgauge.cases.fuzz import search, shrink, spaces_of
     from opgauge.cases.steering import Steering
     from opgauge.files import save_beside
+    from opgauge.functions.finding import find_op
     from opgauge.judge.judge import Rules
     from opgauge.reference.numerics.profiles import profile_named
-    from opgauge.reference.ops.registry import every_op, find
+    from opgauge.reference.ops.registry import every_op
     from opgauge.results import Report, Result
     from opgauge.run import session
     from opgauge.run.replay import replay_command
@@ -67,8 +71,9 @@ def fuzz(
     targets = Targets(
         [backend or ("wgpu" if kernel or adapter else "numpy")], adapter, kernel, arrays
     )
-    ops = [find(name)] if (name := targets.op(op)) else every_op()
-    spaces = spaces_of(ops, Steering.parse(dtype, attr, dim, when, targets.launch))
+    steering = Steering.parse(dtype, attr, dim, when, targets.launch)
+    found, steering = find_op(targets.op(op), steering, backward)
+    targets, spaces = targets.for_op(found), spaces_of([found] if found else every_op(), steering)
     targets.check([space.anchor.case() for space in spaces], when)
     settings = Settings(Rules(profile_named(profile, accumulate)), timeout, when=when)
     limit = count or (200 if seconds is None else None)

@@ -51,7 +51,15 @@ Paths = Annotated[
 ]
 Op = Annotated[
     str | None,
-    Option("--op", metavar="OP", help="Only this op, or the op of files that name none."),
+    Option(
+        "--op",
+        metavar="OP",
+        help="Only this op, or the op of files that name none. It may be your own reference: "
+        "file.py:function, a KernelBench problem or an ONNX model.",
+    ),
+]
+Backward = Annotated[
+    bool, Option("--backward", help="Judge the kernel's gradients too, against autograd.")
 ]
 Keyword = Annotated[
     str | None, Option("-k", metavar="TEXT", help="Only cases whose op or name contains this.")

@@ -25,6 +25,7 @@ def verify(
         Path | None, Option(metavar="DIR", help="Judge results computed from `opgauge export`.")
     ] = None,
     op: options.Op = None,
+    backward: options.Backward = False,
     keyword: options.Keyword = None,
     case: options.CaseName = None,
     suite: options.Suites = None,
@@ -64,6 +65,7 @@ def verify(
     """
     from opgauge.cases.selection import Selection
     from opgauge.cases.steering import Steering
+    from opgauge.functions.finding import find_op
     from opgauge.judge.judge import Rules
     from opgauge.reference.numerics.profiles import profile_named
     from opgauge.reports.terminal import Terminal
@@ -82,16 +84,19 @@ def verify(
         with files.recording():
             load_plugins(plugin or ())
             targets = Targets(backend or (), adapter, kernel, arrays, outputs)
+            steering = Steering.parse(dtype, attr, dim, when, targets.launch)
+            found, steering = find_op(targets.op(op), steering, backward, max_size)
+            targets = targets if list_only else targets.for_op(found)
             required = targets.required
             selection = Selection(
                 paths or (),
-                targets.op(op),
+                found,
                 keyword,
                 case,
                 max_size,
                 suite or (),
                 sampled=report.sampled,
-                steering=Steering.parse(dtype, attr, dim, when, targets.launch),
+                steering=steering,
             )
             loaded = selection.load(lambda cases: targets.check(cases, when))
             waivers = Waivers.read(expected_failures) if expected_failures else Waivers()

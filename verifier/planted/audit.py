@@ -43,7 +43,7 @@ def audit(op: Op, cases: Sequence[Case]) -> Audit:
         if (ratio := looseness(trial.judge)) is not None:
             found.looseness[case.name] = ratio
     tried = {case.name for case in cases if case.suite == "edge"}
-    edge = Selection(op=op.id, suites=["edge"]).load().cases
+    edge = Selection(op=op, suites=["edge"]).load().cases
     others = by_dtype(c for c in edge if isinstance(c, Case) and c.name not in tried)
     for dtype, own in by_dtype(cases).items():
         fair = [case for case in own if case.name not in found.too_strict]

@@ -16,6 +16,7 @@ from opgauge.run.runner import Settings
 
 def replay_command(case: Case | UnsupportedCase, backend: BackendSpec, settings: Settings) -> str:
     defaults = Settings()
+    imported = getattr(case.call.op, "options", ()) if isinstance(case, Case) else ()
     options = {
         "--backend": (backend.name, "outputs"),
         "--outputs": (backend.outputs, None),
@@ -23,14 +24,14 @@ def replay_command(case: Case | UnsupportedCase, backend: BackendSpec, settings:
         "--adapter": (backend.adapter, None),
         "--kernel": (backend.kernel, None),
         "--suite": (case.suite if isinstance(case, Case) else "fixtures", "fixtures"),
-        "--op": (case.op_id, None),
+        "--op": (None if imported else case.op_id, None),
         "--case": (printable(case.name), None),
         "--profile": (settings.rules.profile.name, defaults.rules.profile.name),
         "--accumulate": (settings.rules.profile.working.name, defaults.rules.profile.working.name),
         "--tolerance": (settings.rules.tolerance, defaults.rules.tolerance),
         "--timeout": (settings.timeout, defaults.timeout),
     }
-    words = ["verify", *_path(case.path)]
+    words = ["verify", *_path(case.path), *imported]
     words += [word for path in plugins.LOADED for word in ("--plugin", str(path))]
     for option, (value, default) in options.items():
         if value != default:

@@ -1,13 +1,15 @@
 """What is under test, from the options that name it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opgauge.backends.interface import BackendSpec
 from opgauge.backends.wgsl.launch.loading import read_launch
 from opgauge.backends.wgsl.launch.model import LaunchFile
 from opgauge.cases.case import Case, UnsupportedCase
+from opgauge.reference.importers.imported import Imported
+from opgauge.reference.ops.op import Op
 from opgauge.reference.ops.registry import find
 from opgauge.spec.errors import InvalidInput, located
 from opgauge.spec.expressions import evaluate, names_of
@@ -51,6 +53,19 @@ class Targets:
     @property
     def launch(self) -> LaunchFile | None:
         return read_launch(self.kernel, find) if self.kernel else None
+
+    def for_op(self, op: Op | None) -> "Targets":
+        """A Python kernel takes what its reference does, unless `arrays` says otherwise."""
+        if not isinstance(op, Imported):
+            return self
+        if not (self.names or self.outputs):
+            raise InvalidInput(f"name the kernel of {op.name} with --backend")
+        specs = [BackendSpec(name) for name in self.names]
+        for spec in specs:
+            if op.calling and op.calling.differentiated and not spec.is_function:
+                raise InvalidInput(f"--backward needs a Python kernel, not {spec.name}")
+        takes_tensors = op.calling and any(spec.is_function for spec in specs)
+        return replace(self, arrays=self.arrays or ("torch" if takes_tensors else None))
 
     def op(self, given: str | None) -> str | None:
         """The op to select. A launch file names its own."""

@@ -14,8 +14,10 @@ from opgauge.backends.interface import BackendSpec
 from opgauge.cases.case import Case, UnsupportedCase
 from opgauge.cases.selection import Selection
 from opgauge.cases.steering import Steering
+from opgauge.functions.finding import find_op, names_a_file
 from opgauge.judge.judge import Rules
 from opgauge.reference.numerics.profiles import profile_named
+from opgauge.reference.ops.op import op_of
 from opgauge.reports.text import explanation, printable
 from opgauge.results import Result
 from opgauge.run import session
@@ -32,7 +34,7 @@ Limit: TypeAlias = str | Sequence[str] | Mapping[str, Any]
 
 def select(
     folder: Path,
-    op: str | None = None,
+    op: str | Path | Callable[..., Any] | None = None,
     paths: Sequence[str | Path] | str | Path = (),
     k: str | None = None,
     when: str | None = None,
@@ -41,17 +43,18 @@ def select(
     attr: Limit = (),
     dim: Limit = (),
     kernel: str | Path | None = None,
+    backward: bool = False,
 ) -> list[Case | UnsupportedCase]:
     files = [folder / path for path in ([paths] if isinstance(paths, str | Path) else paths)]
     targets = Targets(kernel=folder / kernel if kernel else None)
     dtypes, attrs, dims = map(_as_options, (dtype, attr, dim))
     steering = Steering.parse(dtypes, attrs, dims, when, targets.launch)
+    op = str(folder / str(op)) if isinstance(op, Path) or names_a_file(op) else op
+    found, steering = find_op(op if callable(op) else targets.op(op), steering, backward)
     suites = [suite] if suite else []
     return [
         case
-        for case in Selection(files, targets.op(op), k, suites=suites, steering=steering)
-        .load()
-        .cases
+        for case in Selection(files, found, k, suites=suites, steering=steering).load().cases
         if not isinstance(case, Case) or evaluate(when or True, names_of(case.call))
     ]
 
@@ -103,6 +106,7 @@ class CaseUnderTest:
         if launch and callable(backend):
             raise InvalidInput("kernel= needs a WGSL backend: wgpu or browser")
         targets = Targets([self._name(backend)], adapter, launch, arrays)
+        targets = targets.for_op(op_of(self.case.call) if isinstance(self.case, Case) else None)
         if launch and isinstance(self.case, Case):
             targets.op(self.case.op_id)
         settings = Settings(Rules(profile_named(profile, accumulate), tolerance), timeout)
@@ -122,7 +126,7 @@ class CaseUnderTest:
 
     def _name(self, backend: str | Callable[..., Any]) -> str:
         if isinstance(backend, str):
-            return str(self.folder / backend) if ".py:" in backend else backend
+            return str(self.folder / backend) if names_a_file(backend) else backend
         while isinstance(backend, partial):
             backend = backend.func
         named: Any = backend if hasattr(backend, "__qualname__") else type(backend)

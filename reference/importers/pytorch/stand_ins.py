@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensor
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
@@ -63,5 +64,7 @@ def modules_restored(stand_in: Callable[[torch.Tensor], torch.Tensor]) -> Iterat
             yield
     finally:
         for state, before in saved.values():
+            # One that `functional_call` had put there is gone already.
+            before |= {k: state.get(k) for k in before if isinstance(before[k], FakeTensor)}
             state.clear()
             state.update(before)
