@@ -185,5 +185,5 @@ MODULES = {
     "batch_norm": (lambda: nn.BatchNorm1d(3, momentum=None), CUBE),
     "batch_norm_in_eval": (lambda: nn.BatchNorm1d(3).eval(), CUBE),
     "transformer": (lambda: nn.TransformerEncoderLayer(4, 2, 8, 0.0, batch_first=True), CUBE),
-    "gru": (lambda: nn.GRU(4, 3), CUBE),
+    "lstm": (lambda: nn.LSTM(4, 3), (2, 1, 4)),
 }

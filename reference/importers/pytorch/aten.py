@@ -29,7 +29,7 @@ def name(op: OpOverload) -> str:
 
 def check(op: OpOverload, args: Any, kwargs: Any) -> None:
     if op.namespace not in ("aten", "prims"):
-        raise InvalidInput(f"it calls {op.name()}, and a reference must be made of PyTorch's ops")
+        raise InvalidInput(f"it calls {op.name()}, and a reference must be made of ATen's ops")
     if op is torch.ops.aten.view.dtype and args[0].dtype != args[1]:
         raise InvalidInput(f"it reads the bits of a {args[0].dtype} tensor as {args[1]}")
     if torch.Tag.nondeterministic_seeded in op.tags and not is_composite(op):

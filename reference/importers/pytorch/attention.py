@@ -29,7 +29,7 @@ def attention(
     query, key, value = (each.to(dtype) for each in (query, key, value))
     if enable_gqa:
         key, value = _for_each_head(key, query), _for_each_head(value, query)
-    with torch.autocast("cpu", enabled=False):
+    with torch.autocast(query.device.type, enabled=False):
         result: Tensor = _Attention.apply(query, key, value, attn_mask, is_causal, scale)
     return result
 
@@ -47,7 +47,7 @@ def _weights(
 ) -> Tensor:
     scores = query.float() @ key.float().mT * _scale(query, scale)
     if is_causal:
-        rows, columns = (torch.arange(extent, device="cpu") for extent in scores.shape[-2:])
+        rows, columns = (torch.arange(extent, device=query.device) for extent in scores.shape[-2:])
         scores = scores.where(columns <= rows[:, None], -math.inf)
     if mask is None:
         return scores.softmax(-1)

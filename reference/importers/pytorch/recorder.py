@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch._C._functorch import is_functorch_wrapped_tensor
 from torch._ops import OpOverload
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
@@ -34,11 +35,21 @@ _PLACEMENT = ("dtype", "device", "layout", "memory_format", "pin_memory", "non_b
 """Keywords whose whole effect shows in the result's type."""
 
 
+@contextmanager
+def _untraced() -> Iterator[None]:
+    with _disable_current_modes(), torch._C.DisableTorchFunction(), torch._C._DisableFuncTorch():
+        yield
+
+
 class Recorder(TorchDispatchMode):
     """Ops run on fake tensors, which gives PyTorch's own checks, types and shapes at no cost."""
 
-    def __init__(self) -> None:
+    supports_higher_order_operators = True
+    """So that they reach `aten.check`, which names them."""
+
+    def __init__(self, device: str) -> None:
         super().__init__()
+        self.device = device
         self.fakes = FakeTensorMode(allow_fallback_kernels=False)
         self._memory = Memory()
         self.read = self._memory.read
@@ -49,16 +60,18 @@ class Recorder(TorchDispatchMode):
     def holding(self, x: Expr, dtype: torch.dtype) -> torch.Tensor:
         """A new tensor."""
         with self.fakes:
-            tensor = torch.empty(x.shape, dtype=dtype, device="cpu")
+            tensor = torch.empty(x.shape, dtype=dtype, device=self.device)
         self._memory.fill(tensor, x)
         return tensor
 
     def fake_of(self, tensor: torch.Tensor) -> torch.Tensor:
         """What stands in for a real tensor, with the same strides and the same aliases."""
-        if isinstance(tensor, FakeTensor):
+        if isinstance(tensor, FakeTensor) and tensor.fake_mode is not self.fakes:
+            raise InvalidInput("it uses a tensor that it cached while it was traced before")
+        if isinstance(tensor, FakeTensor) or is_functorch_wrapped_tensor(tensor):
             return tensor
         if id(tensor) not in self._stand_ins:
-            with _disable_current_modes(), torch._C.DisableTorchFunction():
+            with _untraced():
                 self._stand_ins[id(tensor)] = tensor, self._stand_in(tensor)
         return self._stand_ins[id(tensor)][1]
 
@@ -72,7 +85,8 @@ class Recorder(TorchDispatchMode):
             self._storages[key] = self.holding(captured(whole), tensor.dtype)
         with self.fakes:
             fake = self._storages[key].as_strided(*view).detach()
-        return fake.requires_grad_(tensor.requires_grad)
+        fake.requires_grad = tensor.requires_grad
+        return fake
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         args, kwargs = tree_map_only(torch.Tensor, self.fake_of, (args, kwargs or {}))
@@ -105,7 +119,7 @@ class Recorder(TorchDispatchMode):
                 "it branches on a tensor's values, or makes a Python number of them as .item() "
                 "does. Keep them in tensors, and choose with torch.where"
             )
-        with _disable_current_modes(), np.errstate(all="ignore"):
+        with _untraced(), np.errstate(all="ignore"):
             return torch.tensor(evaluate(graph, Plain(), {})["number"]).to(tensor.dtype).item()
 
     def _in_place(self, op: OpOverload, args: Any, kwargs: Any) -> Any:

@@ -1,11 +1,11 @@
 """Calling the user's function on tensors that hold no data, and saying why if that fails."""
 
 import random
-import sysconfig
+import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -15,37 +15,46 @@ from torch.utils._pytree import tree_leaves
 
 from opgauge.reference.importers.pytorch.precision import as_result, name_of, working
 from opgauge.reference.importers.pytorch.recorder import Recorder
-from opgauge.reference.importers.pytorch.stand_ins import StandIns, modules_restored
+from opgauge.reference.importers.pytorch.stand_ins import NeedsCuda, StandIns, modules_restored
 from opgauge.reference.ir.expr import Expr
 from opgauge.spec.dtypes import DTYPES
 from opgauge.spec.errors import InvalidInput
 
-_OURS = tuple(str(Path(__file__).parents[3] / folder) for folder in ("reference", "verifier"))
-_PYTORCH = str(Path(torch.__file__).parent)
+_NOT_THE_USERS = ("torch", "opgauge", "contextlib")
+_ONE_AT_A_TIME = threading.RLock()
+"""A module holds stand-ins for its parameters while it is traced."""
 
 
 def traced(function: Callable[..., Any], arguments: Sequence[Any]) -> list[Expr]:
     try:
-        with _no_draws():
-            try:
-                return _results(function, arguments, requires_grad=False)
-            except RuntimeError as error:
-                if "does not require grad" not in str(error):
-                    raise
-                # Not the first try, since a tensor that requires grad cannot be changed in place.
-                return _results(function, arguments, requires_grad=True)
+        with _ONE_AT_A_TIME, _no_draws(), _settings():
+            return _retried(function, arguments)
     except Exception as error:
         name = getattr(function, "__name__", type(function).__name__)
-        frames = traceback.extract_tb(error.__traceback__)
-        raise InvalidInput(
-            f"cannot trace {name}: {_cause(error, frames)}{_line(frames)}"
-        ) from error
+        raise InvalidInput(f"cannot trace {name}: {_cause(error)}{_line(error)}") from error
+
+
+def _retried(
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    device: str = "cpu",
+    requires_grad: bool = False,
+) -> list[Expr]:
+    """No argument requires grad at first, since one that does cannot be changed in place."""
+    try:
+        return _results(function, arguments, device, requires_grad)
+    except NeedsCuda:
+        return _retried(function, arguments, "cuda", requires_grad)
+    except RuntimeError as error:
+        if requires_grad or "does not require grad" not in str(error):
+            raise
+        return _retried(function, arguments, device, True)
 
 
 def _results(
-    function: Callable[..., Any], arguments: Sequence[Any], requires_grad: bool
+    function: Callable[..., Any], arguments: Sequence[Any], device: str, requires_grad: bool
 ) -> list[Expr]:
-    recorder = Recorder()
+    recorder = Recorder(device)
 
     def passed(argument: Any) -> Any:
         if not isinstance(argument, Expr):
@@ -56,8 +65,8 @@ def _results(
         return tensor.requires_grad_(requires_grad and tensor.is_floating_point())
 
     with torch.inference_mode(False), torch.enable_grad():
-        given, stand_ins = [passed(each) for each in arguments], StandIns(recorder)
-        with modules_restored(stand_ins.of), recorder.fakes, recorder, stand_ins:
+        given = [passed(each) for each in arguments]
+        with modules_restored(function, recorder), recorder.fakes, recorder, StandIns(recorder):
             returned = function(*given)
     tensors = [each for each in tree_leaves(returned) if isinstance(each, torch.Tensor)]
     if not tensors:
@@ -69,6 +78,18 @@ def _results(
 
 def _unfit(verb: str, dtype: str) -> str:
     return f"it {verb} a {dtype} tensor, and a kernel can be judged only in {', '.join(DTYPES)}"
+
+
+@contextmanager
+def _settings() -> Iterator[None]:
+    """Without vendors' libraries, whose ops have no rules, and without a log of each error."""
+    cudnn, mkldnn, log = torch.backends.cudnn, torch.backends.mkldnn, fake_tensor.log
+    before = cudnn.enabled, mkldnn.enabled, log.disabled
+    cudnn.enabled, mkldnn.enabled, log.disabled = False, False, True
+    try:
+        yield
+    finally:
+        cudnn.enabled, mkldnn.enabled, log.disabled = before
 
 
 @contextmanager
@@ -86,11 +107,11 @@ def _no_draws() -> Iterator[None]:
         np.random.set_state(numpys)
 
 
-def _cause(error: Exception, frames: traceback.StackSummary) -> str:
+def _cause(error: Exception) -> str:
+    if any(_package(frame) == "triton" for frame, _ in traceback.walk_tb(error.__traceback__)):
+        return "it launches a Triton kernel, and a reference must be made of PyTorch's own ops"
     if isinstance(error, InvalidInput):
         return str(error)
-    if any("triton" in Path(frame.filename).parts for frame in frames):
-        return "it launches a Triton kernel, and a reference must be made of PyTorch's own ops"
     if isinstance(error, fake_tensor.DynamicOutputShapeException):
         return (
             f"the shape that {error.func} gives depends on a tensor's values. "
@@ -98,20 +119,22 @@ def _cause(error: Exception, frames: traceback.StackSummary) -> str:
         )
     if isinstance(error, fake_tensor.DataDependentOutputException):
         return f"{error.func} makes a Python value of a tensor's values"
+    if isinstance(error, fake_tensor.UnsupportedOperatorException):
+        return f"PyTorch cannot tell the shape that {error.func} gives without running it"
     return f"{type(error).__name__}: {error}".strip()
 
 
-def _line(frames: traceback.StackSummary) -> str:
-    """The innermost line that is the user's, or failing that of a library other than PyTorch."""
-    outside = [each for each in frames if not each.filename.startswith((_PYTORCH, *_OURS))]
-    outside = [each for each in outside if not each.filename.endswith("contextlib.py")]
-    libraries = sysconfig.get_path("stdlib")
-    own = [
-        each
-        for each in outside
-        if not each.filename.startswith(libraries) and "site-packages" not in each.filename
-    ]
-    if not (candidates := own or outside):
+def _line(error: Exception) -> str:
+    """The innermost line that is the user's, or failing that of a library that they call."""
+    frames = traceback.walk_tb(error.__traceback__)
+    outside = traceback.StackSummary.extract(
+        (frame, line) for frame, line in frames if _package(frame) not in _NOT_THE_USERS
+    )
+    if not outside:
         return ""
-    frame = candidates[-1]
-    return f" (at {frame.filename}:{frame.lineno}{f': {frame.line}' if frame.line else ''})"
+    last = ([each for each in outside if "site-packages" not in each.filename] or outside)[-1]
+    return f" (at {last.filename}:{last.lineno}{f': {last.line}' if last.line else ''})"
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]

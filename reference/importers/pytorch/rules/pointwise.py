@@ -1,6 +1,8 @@
 """Ops that work on each element alone. Most activations come from their decompositions."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from opgauge.reference import vocabulary as v
@@ -39,6 +41,10 @@ def _round(x: Expr, decimals: int = 0) -> Expr:
     return v.rint(x * 10.0**decimals) / 10.0**decimals if decimals else v.rint(x)
 
 
+def _of_floats(word: Callable[[Expr], Expr], x: Expr) -> Expr:
+    return word(x.astype("float32"))
+
+
 def _truth(x: Expr) -> Expr:
     return x.astype("bool")
 
@@ -49,7 +55,7 @@ _FUNCTIONS = (
 )  # fmt: skip
 
 RULES = {
-    **table({name: getattr(v, name) for name in _FUNCTIONS}),
+    **table({name: partial(_of_floats, getattr(v, name)) for name in _FUNCTIONS}),
     **table(
         {
             "mul": v.multiply,

@@ -75,7 +75,10 @@ def _sort(
 def _top_k(
     x: Expr, k: int, dim: int = -1, largest: bool = True, in_order: bool = True
 ) -> tuple[Expr, Expr]:
-    return v.top_k(at_least_1d(x), k, dim, largest)
+    """PyTorch leaves the order of equal elements open. A rounding makes them a close call."""
+    x = at_least_1d(x)
+    ranked = x * 1.0 if x.dtype == "float32" else x
+    return v.top_k(x, k, dim, largest)[0], v.top_k(ranked, k, dim, largest)[1]
 
 
 _argmax, _argmin = partial(_place_of, v.argmax), partial(_place_of, v.argmin)
