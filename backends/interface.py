@@ -12,7 +12,7 @@ import numpy as np
 from opgauge.backends.python.arrays import copy_to_host, type_of
 from opgauge.backends.timing import Timing, by_wall_clock
 from opgauge.spec.errors import Unavailable, unknown
-from opgauge.spec.formats import Array
+from opgauge.spec.formats import Array, Conversions
 from opgauge.spec.signature import Call, TensorType
 from opgauge.spec.views import View
 
@@ -51,6 +51,8 @@ class Device:
     limits: dict[str, int] = field(default_factory=dict)
     is_software: bool = False
     """A WebGPU adapter that runs on the CPU."""
+    conversions: Conversions = field(default_factory=Conversions)
+    """What the default profile holds its kernels to."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,8 @@ class Report:
     """Inputs that it returned an output in, and so was free to change."""
     cooperates: bool = False
     """Whether its invocations exchange values, and so may share the walk along a row."""
+    conversions: Conversions | None = None
+    """In place of the device's, where they depend on the kernel."""
 
 
 def store_outputs(call: Call, given: Tensors, buffers: Buffers) -> Report:

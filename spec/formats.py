@@ -93,6 +93,10 @@ class Conversions:
     def ieee(cls) -> "Conversions":
         return cls(to_nearest=True, keep_subnormals=True)
 
+    def __str__(self) -> str:
+        direction = "to nearest" if self.to_nearest else "to either neighbour"
+        return f"{direction}, {'keeping' if self.keep_subnormals else 'maybe flushing'} subnormals"
+
 
 FLOAT32, FLOAT16, BFLOAT16, FLOAT8_E4M3, FLOAT8_E5M2 = map(
     Format.of, ("float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")

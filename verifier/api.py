@@ -49,7 +49,7 @@ def expect(
     attrs: Attrs = None,
     *,
     backward: Arrays = None,
-    profile: str = "portable",
+    profile: str = "platform",
     accumulate: str = "float32",
 ) -> dict[str, Expected]:
     """Each output's true value before its last rounding, and the bound around it, in float64."""
@@ -66,7 +66,7 @@ def check(
     attrs: Attrs = None,
     *,
     backward: Arrays = None,
-    profile: str = "portable",
+    profile: str = "platform",
     accumulate: str = "float32",
 ) -> Verdict:
     """Judge a kernel's outputs. Optional ones may be left out.
@@ -104,7 +104,7 @@ def assert_correct(
     attrs: Attrs = None,
     *,
     backward: Arrays = None,
-    profile: str = "portable",
+    profile: str = "platform",
     accumulate: str = "float32",
 ) -> None:
     """Raise `AssertionError` unless `check` passes."""

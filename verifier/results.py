@@ -78,6 +78,8 @@ class Result(Record):
     layouts: dict[str, str] = {}
     """Of the inputs that the kernel was given as views."""
     attrs: dict[str, Any] = {}
+    conversions: str | None = None
+    """What conversions to a float narrower than float32 were held to, if the case has one."""
     outputs: list[OutputResult] = []
     unchecked: list[str] = []
     """Optional outputs that the kernel left out."""
@@ -147,6 +149,11 @@ class RunReport(Report):
     unmatched_failures: list[str] = []
     """The `case` of each expected failure that matches no judged case."""
     results: list[Result] = []
+
+    @property
+    def precision(self) -> str:
+        accumulate = "" if self.accumulate == "float32" else f", accumulate {self.accumulate}"
+        return f"profile {self.profile}{accumulate}"
 
     @classmethod
     def read(cls, path: Path) -> "RunReport":

@@ -19,6 +19,7 @@ from opgauge.backends.interface import (
 )
 from opgauge.spec.attributes import Choice, Int
 from opgauge.spec.errors import Unavailable, Unsupported
+from opgauge.spec.formats import Conversions
 from opgauge.spec.signature import Call, TensorType
 
 _OPSET = 23
@@ -32,7 +33,7 @@ _NO_KERNEL = (
 
 
 class CpuProvider(Backend):
-    device = Device(f"ONNX Runtime {onnxruntime.__version__}, CPU")
+    device = Device(f"ONNX Runtime {onnxruntime.__version__}, CPU", conversions=Conversions.ieee())
 
     def prepare(self, call: Call) -> Kernel:
         options = onnxruntime.SessionOptions()

@@ -26,6 +26,7 @@ from opgauge.backends.python.loading import callable_in, import_source, split_na
 from opgauge.backends.python.placed import Placed
 from opgauge.backends.timing import Timing, by_wall_clock, one_at_a_time
 from opgauge.spec.errors import Unsupported
+from opgauge.spec.formats import Conversions
 from opgauge.spec.signature import Call
 from opgauge.spec.views import View
 
@@ -38,7 +39,7 @@ class FunctionBackend(Backend):
         kernel = _load(spec.name) if function is None else function
         self._function, self._follower = with_signature(kernel), Follower(kernel, self._kind)
         self._takes_out = "out" in inspect.signature(self._function).parameters
-        self.device = Device(self._kind.describe())
+        self.device = Device(self._kind.describe(), conversions=Conversions.ieee())
 
     def views_for(self, call: Call) -> dict[str, View]:
         return call.views if self._kind.has_pointers else {}

@@ -11,13 +11,14 @@ from opgauge.backends.poison import overrun_message, raw_bytes
 from opgauge.backends.strided import gather
 from opgauge.backends.timing import Timing
 from opgauge.backends.webgpu import probes
+from opgauge.backends.webgpu.conversions import ConversionProbe
 from opgauge.backends.webgpu.executor import Executor
 from opgauge.backends.webgpu.memory import Region, check_sizes, contents, destination, regions
 from opgauge.backends.wgsl.kernels.ops import bundled_plan
 from opgauge.backends.wgsl.launch.model import LaunchFile
 from opgauge.backends.wgsl.launch.planner import Launch, check_outputs_are_bound
 from opgauge.backends.wgsl.plan import Plan
-from opgauge.spec.formats import Array
+from opgauge.spec.formats import Array, Conversions
 from opgauge.spec.signature import Call
 from opgauge.spec.views import View
 
@@ -30,6 +31,7 @@ class WebGpuBackend(Backend, Executor):
     def __init__(self, spec: BackendSpec) -> None:
         super().__init__(spec)
         self._launch = Launch(spec.kernel, LaunchFile.read(spec.kernel)) if spec.kernel else None
+        self.conversion_probe = ConversionProbe(self)
 
     def views_for(self, call: Call) -> dict[str, View]:
         return self._launch.views_for(call) if self._launch else {}
@@ -43,7 +45,7 @@ class WebGpuBackend(Backend, Executor):
             check_outputs_are_bound(plan, call)
         if call.is_empty:
             plan, memory = Plan(()), []
-        return partial(self._run, call, plan, memory)
+        return partial(self._run, call, plan, memory, self.conversion_probe.of_passes(plan.passes))
 
     def time(self, call: Call, buffers: Buffers) -> Timing:
         plan, memory = self._plan(call)
@@ -75,7 +77,14 @@ class WebGpuBackend(Backend, Executor):
         plan = (self._launch.plan if self._launch else bundled_plan)(call, self.device)
         return plan, regions(call, plan, self.device)
 
-    def _run(self, call: Call, plan: Plan, memory: list[Region], buffers: Buffers) -> Report:
+    def _run(
+        self,
+        call: Call,
+        plan: Plan,
+        memory: list[Region],
+        conversions: Conversions,
+        buffers: Buffers,
+    ) -> Report:
         filled = {region: contents(region.name, call, plan, buffers) for region in memory}
         try:
             for region in memory:
@@ -100,6 +109,7 @@ class WebGpuBackend(Backend, Executor):
             unguarded=tuple(region.name for region in written if not region.guard),
             tunables=plan.tunables,
             cooperates=any(_EXCHANGES.search(step.source) for step in plan.passes),
+            conversions=conversions,
         )
 
     def _read_back(self, region: Region, guard: Array, tensor: Array | None) -> None:

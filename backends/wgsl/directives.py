@@ -7,9 +7,10 @@ from opgauge.backends.interface import CompileError, Device
 from opgauge.backends.wgsl.plan import Pass
 from opgauge.spec.errors import Unsupported
 
+F16_SYNTAX = r"\b(f16|vec[234]h|mat[234]x[234]h|\d[\d.]*([eE][+-]?\d+)?h)\b"
 # For each extension: the feature that it needs, and the syntax that uses it.
 _EXTENSIONS = {
-    "f16": ("shader-f16", r"\b(f16|vec[234]h|mat[234]x[234]h|\d[\d.]*([eE][+-]?\d+)?h)\b"),
+    "f16": ("shader-f16", F16_SYNTAX),
     "subgroups": (
         "subgroups",
         r"\b(subgroup[A-Z]|quad(Broadcast|Swap))\w*\s*\(|@builtin\s*\(\s*(num_subgroups|subgroup_)",
@@ -28,6 +29,11 @@ def without_comments(source: str) -> str:
         depth += {"/*": 1, "*/": -1}.get(found[0], 0)
         position = found.end()
     return "".join(kept) + source[position:]
+
+
+def shader_body(source: str) -> str:
+    """Without comments and directives, which may name what the code never uses."""
+    return _DIRECTIVE.sub("", without_comments(source))
 
 
 def fit_directives(source: str, device: Device, implied: Collection[str] = ()) -> str:

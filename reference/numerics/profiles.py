@@ -1,6 +1,6 @@
 """What a correct kernel is allowed to do. docs/precision.md describes each choice."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from opgauge.spec.errors import InvalidInput, unknown
 from opgauge.spec.formats import BFLOAT16, FLOAT16, FLOAT32, Conversions, Format
@@ -26,7 +26,8 @@ class Accuracy:
 @dataclass(frozen=True)
 class Profile:
     name: str
-    conversions: Conversions
+    own_conversions: Conversions | None
+    """None for a profile that takes those of the platform."""
     ieee: bool = False
     """Nearest-even with subnormals, and a maths library's functions. Otherwise float32 may do all
     that WGSL allows: either neighbour, flushing to zero, and its accuracy table."""
@@ -34,17 +35,25 @@ class Profile:
     """Bound sums for every order and rounding, not only for those in real use."""
     fast_math: bool = False
     """Admit CUDA's approximate functions too."""
-    fits_platform: bool = False
-    """Its conversions give way to those of the device that a kernel runs on."""
+    platform: Conversions = field(default_factory=Conversions.ieee)
+    """What the kernel's device does. Hosts and CUDA devices follow IEEE 754."""
     working: Format = FLOAT32
     """The format of intermediate results."""
     operands: Format | None = None
     """What a matrix product may round or truncate its operands to."""
 
     @property
+    def conversions(self) -> Conversions:
+        return self.own_conversions or self.platform
+
+    @property
     def converts_to_nearest(self) -> bool:
         """Whether a conversion to a narrower type rounds to nearest even, or to either side."""
         return self.conversions.to_nearest
+
+    def rounds_to_nearest(self, format: Format) -> bool:
+        """Arithmetic in a narrow format rounds as conversions to it do."""
+        return self.ieee or (self.converts_to_nearest and format.precision < FLOAT32.precision)
 
     def keeps_subnormals(self, format: Format) -> bool:
         """Those of bfloat16 are subnormal in float32 too, so its arithmetic may flush them."""
@@ -52,8 +61,8 @@ class Profile:
 
     @property
     def rounding(self) -> float:
-        """The error of + - and *, in ULPs. In half precision they round as conversions do."""
-        return 0.5 if self.ieee or (self.working != FLOAT32 and self.converts_to_nearest) else 1.0
+        """The error of + - and *, in ULPs."""
+        return 0.5 if self.rounds_to_nearest(self.working) else 1.0
 
     @property
     def underflow(self) -> float:
@@ -72,9 +81,8 @@ class Profile:
         """Whether a required rounding binds. To float32 it only forbids fusion, as WGSL cannot."""
         return self.ieee or target != FLOAT32
 
-    def on(self, conversions: Conversions) -> "Profile":
-        """For a kernel on a device that converts so."""
-        return replace(self, conversions=conversions) if self.fits_platform else self
+    def on(self, platform: Conversions) -> "Profile":
+        return replace(self, platform=platform)
 
     def accumulating(self, name: str) -> "Profile":
         if (format := ACCUMULATIONS.get(name)) is None:
@@ -87,9 +95,8 @@ class Profile:
         return replace(WORST_CASE, fast_math=self.fast_math).accumulating(self.accumulate)
 
 
-PLATFORM = Profile("platform", Conversions.ieee(), fits_platform=True)
-"""As it stands, for a host or a CUDA device."""
-FAST_MATH = replace(PLATFORM, name="fast-math", fast_math=True)
+PLATFORM = Profile("platform", None)
+FAST_MATH = Profile("fast-math", None, fast_math=True)
 PORTABLE = Profile("portable", Conversions())
 STRICT = Profile("strict", Conversions.ieee(), ieee=True)
 WORST_CASE = Profile("worst-case", Conversions(), any_order=True)

@@ -28,11 +28,13 @@ def required_rounding(x: Ball, to: Format, profile: Profile) -> Ball:
 
 def permitted_rounding(x: Ball, to: Format, applied: bool, profile: Profile) -> Ball:
     """Covers kernels that round and kernels that do not. The value is rounded if `applied`."""
+    if not applied and to == profile.working.endless and not profile.ieee:
+        return x  # Every operation has rounded to that format already.
     xp, value = x.xp, to.round(x.value) if applied else x.value
     ends = x.unrounded_ends if absorbs_last_rounding(to, profile) else (x.low, x.high)
     low, high = neighbours(*ends, to, profile)
     # The neighbours enclose the unrounded value too, except in these two cases.
-    if profile.converts_to_nearest or to.precision > profile.working.precision:
+    if profile.rounds_to_nearest(to) or to.precision > profile.working.precision:
         low, high = xp.minimum(low, x.low), xp.maximum(high, x.high)
     ball = Ball(value, radius_to(value, low, high), floor=0.0 if x.nonnegative else None)
     if x.bounded and xp.largest(xp.maximum(high, -low)) <= to.max:
@@ -57,13 +59,13 @@ def as_operand(x: Ball, profile: Profile) -> Ball:
 
 def absorbs_last_rounding(target: Format, profile: Profile) -> bool:
     """Rounding twice to either neighbour, on nested grids, goes no further than rounding once."""
-    return not profile.converts_to_nearest and profile.working.holds(target)
+    return not profile.rounds_to_nearest(target) and profile.working.holds(target)
 
 
 def neighbours(low: Array, high: Array, target: Format, profile: Profile) -> tuple[Array, Array]:
     """The lowest and highest values that converting anything from `low` to `high` can give."""
     xp = namespace(low)
-    down, up = (xp.round, xp.round) if profile.converts_to_nearest else (xp.floor, xp.ceil)
+    down, up = (xp.round, xp.round) if profile.rounds_to_nearest(target) else (xp.floor, xp.ceil)
     low, high = target.snap(low, down), target.snap(high, up)
     if profile.keeps_subnormals(target):
         return low, high

@@ -8,7 +8,7 @@ def test_an_element(cli):
     text = cli("explain", "biassplitgelu", *case, "--index", 19).stdout
     assert text == cli("explain", "BiasSplitGelu", *case, "--index", "[1, 1, 3]").stdout
     assert "exact value   0.020248470474451404" in text
-    bound = float(re.search(r"bound +(\S+) under portable", text)[1])
+    bound = float(re.search(r"bound +(\S+) under platform", text)[1])
     parts = re.findall(r"(\S+) +\d+%  (.*)", text)
     assert parts[0][1].startswith("erfc(")
     assert sum(float(share) for share, _ in parts) == pytest.approx(bound, rel=0.02)

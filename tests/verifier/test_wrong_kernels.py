@@ -70,5 +70,6 @@ def test_both_float16_layer_norm_schemes_pass():
 
 def test_only_portable_admits_flushing_to_zero():
     inputs = np.float16([0]), np.float16([2**-10]), np.float16([2**-10])
-    assert check("GatedAdd", inputs, np.float16([0])).ok
+    assert check("GatedAdd", inputs, np.float16([0]), profile="portable").ok
+    assert not check("GatedAdd", inputs, np.float16([0])).ok
     assert not check("GatedAdd", inputs, np.float16([0]), profile="strict").ok

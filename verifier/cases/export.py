@@ -28,6 +28,7 @@ def export_case(case: Case, path: Path, rules: Rules) -> None:
         "op": call.op.id,
         "case": case.name,
         "profile": rules.profile.name,
+        "accumulate": rules.profile.accumulate,
         "attrs": json.dumps(call.attrs),
         "outputs": json.dumps(outputs),
     }

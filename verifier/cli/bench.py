@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from opgauge.cli import options
 from opgauge.cli.endings import conclude
-from opgauge.cli.options import AccumulateName, complain
+from opgauge.cli.options import AccumulateName, ProfileName, complain
 from opgauge.reports.text import explanation, printable
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ def bench(
     ] = None,
     primary: Annotated[bool, Option("--primary", help="Only the cases marked primary.")] = False,
     tune: Annotated[bool, Option("--tune", help="Try every setting in tunableSpace.")] = False,
+    profile: options.ProfileChoice = ProfileName.PLATFORM,
     accumulate: options.Accumulate = AccumulateName.FLOAT32,
     timeout: options.Timeout = 60.0,
     max_size: options.MaxSize = "4GiB",  # type: ignore[assignment]
@@ -82,7 +83,7 @@ def bench(
         for case in cases:
             if isinstance(case, Case):
                 work_of(case)
-        settings = Settings(Rules(profile_named("portable", accumulate)), timeout, when=when)
+        settings = Settings(Rules(profile_named(profile, accumulate)), timeout, when=when)
         with session.started(targets.required, targets.optional) as (workers, missing):
             for warning in loaded.warnings + missing:
                 complain("warning", warning)

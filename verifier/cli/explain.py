@@ -24,7 +24,7 @@ def explain(
     output: Annotated[str | None, Option(metavar="NAME", help="Default: the first output.")] = None,
     backward: options.Backward = False,
     dim: options.Dims = None,
-    profile: options.ProfileChoice = ProfileName.PORTABLE,
+    profile: options.ProfileChoice = ProfileName.PLATFORM,
     accumulate: options.Accumulate = AccumulateName.FLOAT32,
     max_size: options.MaxSize = "4GiB",  # type: ignore[assignment]
     plugin: options.Plugins = None,

@@ -39,6 +39,7 @@ def export(
     from opgauge.judge.judge import Rules
     from opgauge.reference.numerics.profiles import profile_named
     from opgauge.spec.expressions import evaluate, names_of
+    from opgauge.spec.formats import Conversions
 
     found, steering = find_op(op, Steering.parse(dtype, attr, dim, when), backward, max_size)
     loaded = Selection(
@@ -57,7 +58,8 @@ def export(
     [((op_id, name), count)] = Counter((each.op_id, each.name) for each in cases).most_common(1)
     if count > 1:
         raise InvalidInput(f"{count} files have a case {op_id}/{name}; export them separately")
-    files, rules = CaseFiles(out), Rules(profile_named(profile, accumulate))
+    # An export may be run anywhere, so nothing is known of its platform.
+    files, rules = CaseFiles(out), Rules(profile_named(profile, accumulate).on(Conversions()))
     for each in cases:
         export_case(each, path := files.place(each.call), rules)
         print(printable(str(path)))

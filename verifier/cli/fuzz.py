@@ -46,7 +46,7 @@ def fuzz(
     out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="For failing cases.")] = Path(
         "fuzz-failures"
     ),
-    profile: options.ProfileChoice = ProfileName.PORTABLE,
+    profile: options.ProfileChoice = ProfileName.PLATFORM,
     accumulate: options.Accumulate = AccumulateName.FLOAT32,
     timeout: options.Timeout = 60.0,
     plugin: options.Plugins = None,

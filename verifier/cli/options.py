@@ -11,7 +11,9 @@ from opgauge.reports.text import printable
 
 
 class ProfileName(StrEnum):
+    PLATFORM = "platform"
     PORTABLE = "portable"
+    FAST_MATH = "fast-math"
     STRICT = "strict"
     WORST_CASE = "worst-case"
 
@@ -24,7 +26,10 @@ class ToleranceName(StrEnum):
 
 class AccumulateName(StrEnum):
     FLOAT32 = "float32"
+    TF32X3 = "tf32x3"
+    TF32 = "tf32"
     FLOAT16 = "float16"
+    BFLOAT16 = "bfloat16"
 
 
 def _load_plugins(paths: list[Path] | None) -> None:
@@ -92,7 +97,8 @@ ProfileChoice = Annotated[ProfileName, Option(help="What a correct kernel is all
 
 
 Accumulate = Annotated[
-    AccumulateName, Option(help="The precision that the kernel's intermediate results have.")
+    AccumulateName,
+    Option(help="The precision of intermediate results. tf32 is for products alone."),
 ]
 Backends = Annotated[
     list[str] | None,

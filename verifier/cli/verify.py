@@ -33,7 +33,7 @@ def verify(
     dtype: options.Dtypes = None,
     attr: options.Attrs = None,
     dim: options.Dims = None,
-    profile: options.ProfileChoice = ProfileName.PORTABLE,
+    profile: options.ProfileChoice = ProfileName.PLATFORM,
     accumulate: options.Accumulate = AccumulateName.FLOAT32,
     tolerance: Annotated[
         ToleranceName, Option(help="Apply the derived bound, the fixture's tolerance or both.")
@@ -144,7 +144,7 @@ def verify_files(
     from opgauge.results import RunReport
 
     report = RunReport(
-        profile=ProfileName.PORTABLE,
+        profile=ProfileName.PLATFORM,
         accumulate=AccumulateName.FLOAT32,
         tolerance=ToleranceName.BOTH,
         devices={},

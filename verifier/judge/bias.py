@@ -134,7 +134,7 @@ def find_bias(
     profile: Profile,
 ) -> Bias | None:
     """`got` is that part of a float32 output, and `excess` its errors over their bounds."""
-    if profile.any_order or profile.working is not FLOAT32:
+    if profile.any_order or profile.accumulate != FLOAT32.name:
         return None
     if graph.steps[part[0]].primitive.name in ("sum", "mean", "matmul"):
         return _noisy_sum(graph, inputs, part, got, excess, profile)

@@ -21,6 +21,7 @@ class Coverage:
     dtypes: Counter[str]
     layouts: Counter[str]
     """Those that kernels really took. A case counts as contiguous if all its inputs were."""
+    conversions: Counter[str]
     attrs: dict[str, list[Any]]
     largest: dict[str, int]
     """Over their inputs: the most elements, rows and columns. A row is the last axis."""
@@ -50,6 +51,7 @@ def coverage(results: Sequence[Result]) -> Coverage:
             for result in judged
             for layout in dict.fromkeys(result.layouts.values() or ["contiguous"])
         ),
+        conversions=Counter(result.conversions for result in judged if result.conversions),
         attrs=dict(attrs),
         largest={
             "elements": max(map(math.prod, shapes), default=0),

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from opgauge.bench.results import BenchReport
 from opgauge.judge.picture import LEVELS
-from opgauge.reports.coverage import objections
+from opgauge.reports.coverage import coverage, objections
 from opgauge.reports.text import explanation, printable
 from opgauge.results import Result, RunReport
 
@@ -26,7 +26,7 @@ _TEMPLATES.filters["printable"] = printable
 class _Column:
     backend: str
     device: str
-    profile: str
+    held_to: list[str]
     counts: Counter[str]
 
 
@@ -52,9 +52,9 @@ def page(reports: Sequence[RunReport]) -> str:
                 rows[result.title, repeats[result.title]][len(columns)] = result
                 repeats[result.title] += 1
             counts = Counter(result.outcome for result in results)
-            columns.append(
-                _Column(backend, report.devices.get(backend, ""), report.profile, counts)
-            )
+            conversions = (f"conversions {each}" for each in coverage(results).conversions)
+            held_to = [report.precision, *conversions]
+            columns.append(_Column(backend, report.devices.get(backend, ""), held_to, counts))
     bad_first = sorted(rows.items(), key=lambda row: not any(r.is_bad for r in row[1].values()))
     return _TEMPLATES.get_template("results.html").render(
         objections=[objection for report in reports for objection in objections(report)],

@@ -53,6 +53,8 @@ def coverage_lines(covered: Coverage, every: bool) -> Iterator[str]:
         dtypes = _tally(covered.dtypes)
         yield f"judged: {f'{len(covered.ops)} ops' if many else covered.ops[0]} in {dtypes}"
         yield f"layouts: {_tally(covered.layouts)}"
+        if covered.conversions:
+            yield f"conversions: {_tally(covered.conversions, '; ')}"
         most = _MOST_VALUES_OF_MANY_OPS if many else _MOST_VALUES
         attrs = [
             f"{name} {_values(values, len(values) if every else most)}"
@@ -70,8 +72,8 @@ def coverage_lines(covered: Coverage, every: bool) -> Iterator[str]:
         yield f"passed with a note ({len(results):,}): {caveat}; {example}"
 
 
-def _tally(counts: Counter[str]) -> str:
-    return ", ".join(f"{name} ({count:,})" for name, count in counts.most_common())
+def _tally(counts: Counter[str], separator: str = ", ") -> str:
+    return separator.join(f"{name} ({count:,})" for name, count in counts.most_common())
 
 
 def _values(values: list[Any], most: int) -> str:

@@ -78,7 +78,7 @@ class Terminal:
             self.console.print(printable(line), style="yellow")
         if report.sampled:
             self.console.print("Only a sample of the generated cases ran. --suite edge runs all.")
-        self.console.print(f"profile {report.profile}, {time.monotonic() - self._start:.1f} s")
+        self.console.print(f"{report.precision}, {time.monotonic() - self._start:.1f} s")
 
     def _log(self, line: str) -> None:
         if time.monotonic() - self._last_logged >= _LOG_SECONDS:

@@ -27,7 +27,7 @@ def replay_command(case: Case | UnsupportedCase, backend: BackendSpec, settings:
         "--op": (None if imported else case.op_id, None),
         "--case": (printable(case.name), None),
         "--profile": (settings.rules.profile.name, defaults.rules.profile.name),
-        "--accumulate": (settings.rules.profile.working.name, defaults.rules.profile.working.name),
+        "--accumulate": (settings.rules.profile.accumulate, defaults.rules.profile.accumulate),
         "--tolerance": (settings.rules.tolerance, defaults.rules.tolerance),
         "--timeout": (settings.timeout, defaults.timeout),
     }

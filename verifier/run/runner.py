@@ -13,6 +13,7 @@ from opgauge.cases.case import Case, UnsupportedCase
 from opgauge.judge.diagnosis import diagnosed
 from opgauge.judge.judge import Contradiction, Judge, Rules
 from opgauge.judge.verdict import verdict
+from opgauge.reference.numerics.profiles import PLATFORM
 from opgauge.results import ONLY_ON_VIEWS, Result
 from opgauge.run.arena import Arena
 from opgauge.run.serve import KernelError, Ran
@@ -20,6 +21,7 @@ from opgauge.run.unwritten import Leftovers
 from opgauge.spec.errors import InvalidInput, Unavailable, Unsupported
 from opgauge.spec.expressions import evaluate, names_of
 from opgauge.spec.fixture import Requires
+from opgauge.spec.formats import FLOAT32, FORMATS, Conversions
 from opgauge.spec.signature import Call
 from opgauge.spec.views import LAYOUTS, View, view_of
 
@@ -49,7 +51,7 @@ class Performer(Protocol):
 
 @dataclass(frozen=True)
 class Settings:
-    rules: Rules = field(default_factory=Rules)
+    rules: Rules = field(default_factory=lambda: Rules(PLATFORM))
     timeout: float = 60.0
     run_skipped: bool = False
     when: str | None = None
@@ -172,6 +174,7 @@ class _Trial:
         result.unguarded = list(first.report.unguarded)
         if not case.call.is_empty:
             result.ignored_tunables = sorted(case.call.tunables.keys() - first.report.tunables)
+        self._hold_to(first.report.conversions or self.worker.device.conversions)
         self._record(first)
         if case.overflow:
             judged = sum(output.elements for output in result.outputs)
@@ -185,6 +188,13 @@ class _Trial:
         if result.status == "fail":
             with suppress(KernelError):  # A probe that dies must not cost the verdict.
                 self._weigh(self.worker.advise(self.judge.graph.reduction), first)
+
+    def _hold_to(self, conversions: Conversions) -> None:
+        profile = self.settings.rules.profile.on(conversions)
+        self.judge = replace(self.judge, rules=replace(self.judge.rules, profile=profile))
+        formats = {FORMATS.get(each.dtype, FLOAT32) for each in self.case.call.tensors.values()}
+        if formats | {profile.working} != {FLOAT32}:
+            self.result.conversions = str(profile.conversions)
 
     def _weigh(self, quirk: str | None, ran: Ran) -> None:
         """A quirk of long loops voids a failure where one invocation walks the whole of a sum."""

@@ -96,7 +96,7 @@ class CaseUnderTest:
         kernel: str | Path | None = None,
         adapter: str | None = None,
         arrays: str | None = None,
-        profile: str = "portable",
+        profile: str = "platform",
         accumulate: str = "float32",
         tolerance: Literal["both", "derived", "declared"] = "both",
         timeout: float = 60.0,
