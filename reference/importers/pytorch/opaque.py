@@ -25,6 +25,9 @@ from opgauge.spec.errors import InvalidInput
 from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.signature import TensorType
 
+_LIBRARY_ULPS = 8
+"""Twice what an elementary function is allowed, since these are the rarer ones."""
+
 
 @dataclass(frozen=True, eq=False)
 class _Call:
@@ -38,6 +41,13 @@ class _Call:
     @property
     def pointwise(self) -> bool:
         return torch.Tag.pointwise in self.op.tags
+
+    @property
+    def terms(self) -> int:
+        """A guess at how many elements go into each result: an operand's longest axis, or more."""
+        operands = [each for each in tree_leaves(self.arguments) if isinstance(each, Expr)]
+        results = max(1, math.prod(self.result.shape))
+        return max([1, *(n for each in operands for n in (*each.shape, each.size // results))])
 
     def run(self, tensors: Sequence[torch.Tensor], device: torch.device) -> torch.Tensor:
         remaining = iter(tensors)
@@ -94,9 +104,33 @@ class Opaque(Primitive):
             return Ball(ball.value, ball.full(math.inf))
         return ball.forget(ball.full(rules.xp.array(not all(x.exact for x in operands), "bool")))
 
+    def noise(self, member: Any, *operands: Array, call: _Call) -> Array:
+        """Whatever it reduces, it errs as a sum would: by that much in each term and in all."""
+        xp, ulp = member.xp, member.profile.working.ulp
+        share = 0.0 if call.pointwise else ulp * math.sqrt(call.terms / 12)
+
+        def moved(x: Array) -> Array:
+            if not (share and x.dtype == xp.float64):
+                return x
+            finite = xp.where(xp.isfinite(x), x, 0.0)
+            return (
+                x
+                + xp.where(finite != 0, member.jitter(finite, abs(finite) * share), 0.0)
+                * member.errs
+            )
+
+        value = self.compute(xp, *map(moved, operands), call=call)
+        if call.result.dtype not in FORMATS:
+            return value
+        size = xp.where(xp.isfinite(value), abs(value), 0.0)
+        return member.approximated(value, size * (share + _LIBRARY_ULPS * ulp))
+
     def undecided(self, xp: Namespace, *operands: Ball, call: _Call) -> Array:
         doubts = (x.doubts if call.pointwise else xp.any(x.doubts) for x in operands)
         return reduce(operator.or_, doubts)
+
+    def terms(self, step: Step) -> int:
+        return 1 if step.params["call"].pointwise else int(step.params["call"].terms)
 
     def caveat(self, step: Step) -> str:
         return (
