@@ -99,14 +99,16 @@ def judged(problem: Problem, dtype: str, options: argparse.Namespace) -> tuple[s
     model = problem.model().to(options.device, getattr(torch, dtype))
     model.train(not any(isinstance(layer, torch.nn.Dropout) for layer in model.modules()))
     inputs = [placed(x) for x in problem.inputs()]
+    copies = [x.clone() if torch.is_tensor(x) else x for x in inputs]
     torch.compiler.reset()
     with torch.no_grad():
-        output = (model if options.eager else torch.compile(model))(*map(torch.clone, inputs))
+        output = (model if options.eager else torch.compile(model))(*copies)
     verdict = opgauge.check(model, inputs, output)
+    notes = [note for each in verdict.outputs for note in each.notes] if verdict else [str(verdict)]
     if not (output.is_floating_point() and output.any()):
-        return verdict.status, "the same", "its output is indices, or all zeros"
+        return verdict.status, "the same", " ".join(["its output is indices, or all zeros", *notes])
     scaled = opgauge.check(model, inputs, output * SCALED_BY[dtype])
-    return verdict.status, scaled.status, " ".join(str(scaled if verdict else verdict).split())
+    return verdict.status, scaled.status, " ".join(notes + [str(scaled)] * scaled.ok)
 
 
 def rows_of(path: Path, options: argparse.Namespace) -> list[Row]:
@@ -160,10 +162,10 @@ def main() -> None:
         for done in as_completed([pool.submit(rows_of, path, options) for path in paths]):
             for row in done.result():
                 rows.append(row)
-                note = "" if (row.status, row.scaled) == ("pass", "fail") else f"; {row.note}"
                 print(
                     f"{row.problem} {row.dtype}: {row.status}; scaled: {row.scaled}; "
-                    f"{row.seconds:.1f} s{note}",
+                    f"{row.seconds:.1f} s",
+                    *row.note.split(),
                     flush=True,
                 )
     print_table(rows)

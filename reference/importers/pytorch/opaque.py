@@ -123,7 +123,7 @@ class Opaque(Primitive):
         if call.result.dtype not in FORMATS:
             return value
         size = xp.where(xp.isfinite(value), abs(value), 0.0)
-        return member.approximated(value, size * (share + _LIBRARY_ULPS * ulp))
+        return member.approximated(value, size * (share + _LIBRARY_ULPS * ulp), value)
 
     def undecided(self, xp: Namespace, *operands: Ball, call: _Call) -> Array:
         doubts = (x.doubts if call.pointwise else xp.any(x.doubts) for x in operands)
