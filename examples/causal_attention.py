@@ -23,7 +23,7 @@ def causal_attention(q, k, values):
     scores = v.causal(v.matmul(q, v.transpose(k)) * q.shape[-1] ** -0.5)
     # Fused kernels round the weights to T for the second product, and divide afterwards.
     weights = v.exp(scores - v.max(scores, -1))
-    return v.matmul(v.may_round_to(weights, q.dtype), values) / v.sum(weights, -1)
+    return v.matmul(weights, values) / v.sum(weights, -1)
 
 
 def in_pytorch(q, k, values):

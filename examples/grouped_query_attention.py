@@ -28,7 +28,7 @@ def grouped_query_attention(q, k, values, mask=None):
     scores = grouped @ k[:, :, None].mT * q.shape[-1] ** -0.5
     scores = scores if mask is None else scores + mask[:, None]
     weights = v.exp(scores - v.max(scores, -1))
-    y = v.may_round_to(weights, q.dtype) @ values[:, :, None] / v.sum(weights, -1)
+    y = weights @ values[:, :, None] / v.sum(weights, -1)
     return y.reshape(q.shape)
 
 

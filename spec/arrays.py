@@ -16,6 +16,7 @@ class Namespace:
     def __init__(self, module: ModuleType, device: Any) -> None:
         self._module, self._device = module, device
         self._is_torch = array_api_compat.is_torch_namespace(module)
+        self.is_on_host = str(device) == "cpu"
 
     def __getattr__(self, name: str) -> Any:
         setattr(self, name, found := getattr(self._module, name))

@@ -43,6 +43,11 @@ class Format:
         return self.max + math.ldexp(self.ulp / 4, math.frexp(self.max)[1])
 
     @property
+    def vanishing(self) -> float:
+        """The largest number that rounds to zero."""
+        return self.tiny * self.ulp / 2
+
+    @property
     def endless(self) -> "Format":
         """With the same grid, continued as far as float32 reaches."""
         return replace(self, max=FLOAT32.max)
@@ -56,13 +61,20 @@ class Format:
         """Conversions to an 8-bit format differ on overflow: some give its largest number."""
         return self.name.startswith("float8")
 
-    def snap(self, values: Array, to_integer: Callable[[Array], Array]) -> Array:
-        """Move float64 values onto this format's grid, continued past its largest number."""
+    def binade(self, values: Array) -> Array:
+        """The power of two at or below each float64's magnitude, or else `tiny`."""
         xp = namespace(values)
         binade = (xp.array(values).view(xp.int64) & _EXPONENT_BITS).view(xp.float64)
-        gap = xp.minimum(xp.maximum(binade, self.tiny), _WIDEST_BINADE) * self.ulp
-        snapped: Array = to_integer(values / gap) * gap
-        return snapped
+        return xp.minimum(xp.maximum(binade, self.tiny), _WIDEST_BINADE)
+
+    def gap(self, values: Array) -> Array:
+        """Between this format's numbers around each value, continued past its largest."""
+        return self.binade(values) * self.ulp
+
+    def snap(self, values: Array, to_integer: Callable[[Array], Array]) -> Array:
+        """Move float64 values onto that grid."""
+        gap = self.gap(values)
+        return to_integer(values / gap) * gap
 
     def round(self, values: Array) -> Array:
         """Round to nearest even, keeping subnormals. The result is still float64."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from opgauge.backends.interface import Fault, check_output
-from opgauge.backends.python.arrays import shares_memory, to_numpy
+from opgauge.backends.python.arrays import cuda_device, moved_to, shares_memory, type_of
 from opgauge.functions.given import Arrays, Attrs, Given, Reference
 from opgauge.judge.diagnosis import diagnosed
 from opgauge.judge.judge import Judge, Rules
@@ -16,7 +16,6 @@ from opgauge.reference.ops.op import Op
 from opgauge.reports.text import details
 from opgauge.results import OutputResult, Status
 from opgauge.spec.errors import InvalidInput, Unsupported
-from opgauge.spec.signature import TensorType
 
 
 @dataclass(frozen=True)
@@ -75,15 +74,15 @@ def check(
     """
     asked = Given.of(op, inputs, attrs, backward)
     (signature, returned), inputs, attrs = asked.outputs(outputs), asked.inputs, asked.attrs
-    given = {name: to_numpy(array) for name, array in returned.items()}
-    dtypes = {name: array.dtype.name for name, array in given.items()}
+    dtypes = {name: type_of(array).dtype for name, array in returned.items()}
     judge = _judge(signature, inputs, attrs, dtypes, profile, accumulate)
     try:
         for name, expected in judge.call.outputs.items():
-            check_output(name, given.get(name), expected)
+            check_output(name, returned.get(name), expected)
     except Fault as fault:
         return Verdict(signature.id, "fail", str(fault))
-    given = {name: given[name] for name in judge.call.outputs}
+    device = cuda_device(judge.inputs.values(), ())
+    given = {name: moved_to(device, returned[name]) for name in judge.call.outputs}
     judged = diagnosed(judge, given)
     passed = signature.name_inputs(inputs)
     for output in (each for each in judged if each.failed):
@@ -124,10 +123,10 @@ def _judge(
     profile: str,
     accumulate: str,
 ) -> Judge:
-    arrays = {name: to_numpy(each) for name, each in inputs.items()}
     try:
-        types = {name: TensorType.of(array) for name, array in arrays.items()}
-        call = op.bind(types, attrs or {}, outputs)
+        call = op.bind({name: type_of(each) for name, each in inputs.items()}, attrs or {}, outputs)
     except Unsupported as reason:
         raise InvalidInput(str(reason)) from None
+    device = cuda_device(inputs.values(), (each.dtype for each in call.tensors.values()))
+    arrays = {name: moved_to(device, each) for name, each in inputs.items()}
     return Judge(call, op.name_inputs(arrays), rules=Rules(profile_named(profile, accumulate)))

@@ -13,7 +13,7 @@ from opgauge.spec.errors import InvalidInput, located
 from opgauge.spec.model import field_path, first_problem
 
 Status: TypeAlias = Literal["pass", "fail", "error", "skip", "inapplicable"]
-Test: TypeAlias = Literal["derived", "declared", "bias"]
+Test: TypeAlias = Literal["derived", "declared", "bias", "noise"]
 
 ONLY_ON_VIEWS = "the same inputs pass when contiguous"
 """How the reason ends when a kernel is wrong only on views."""
@@ -52,6 +52,10 @@ class Picture(Record):
 class OutputResult(Record):
     name: str
     elements: int
+    status: Status | None = None
+    """This output's own: `pass`, `fail`, or `inapplicable` if too little of it was decided."""
+    resolution: float | None = None
+    """About the least relative error of the whole output that would have failed."""
     undecided: int = 0
     mismatches: int = 0
     failed: list[Test] = []
@@ -61,6 +65,9 @@ class OutputResult(Record):
     """Every mismatch is inside the derived bound, and fails only the declared tolerance."""
     bias: str | None = None
     """The error that whole rows share, if they failed on that."""
+    noise: str | None = None
+    """By how much its errors together exceed a correct kernel's, if it failed on that."""
+    notes: list[str] = []
     diagnosis: list[str] = []
     picture: Picture | None = None
 

@@ -1,5 +1,6 @@
 """Moving arrays between NumPy and the libraries that users' kernels are written in."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import import_module
 from types import SimpleNamespace
@@ -8,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from opgauge.backends.poison import bits
+from opgauge.spec.dtypes import DTYPES
 from opgauge.spec.errors import InvalidInput, Unavailable, unknown
 from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.signature import TensorType
 from opgauge.spec.tiles import tiles
 
 _LIBRARIES = ("numpy", "torch", "jax", "cupy")
+_COMPUTABLE = {*DTYPES} - {"uint16", "uint32", "uint64"}
+"""PyTorch can store those three, and do little else with them."""
 _STAGED_ELEMENTS = 1 << 24
 """A tensor leaves its device in pieces of this many, so the host never holds a second copy."""
 _OVERLAP_WORK = 1 << 16
@@ -41,6 +45,21 @@ def to_numpy(array: Any) -> Array:
     elif hasattr(array, "__cuda_array_interface__") and hasattr(array, "get"):
         array = array.get()
     return np.asarray(array)
+
+
+def cuda_device(arrays: Iterable[Any], dtypes: Iterable[str]) -> str | None:
+    """The one that holds some of these as PyTorch tensors, if it can compute with those types."""
+    devices = {str(each.device) for each in arrays if getattr(each, "is_cuda", False)}
+    return devices.pop() if len(devices) == 1 and _COMPUTABLE.issuperset(dtypes) else None
+
+
+def moved_to(device: str | None, array: Any) -> Array:
+    """As a PyTorch tensor on that CUDA device, or else as a NumPy array."""
+    if device is None:
+        return to_numpy(array)
+    if getattr(array, "is_cuda", False):
+        return array.detach().to(device)
+    return ArrayKind("torch", device).convert(to_numpy(array).copy())
 
 
 def copy_to_host(array: Any, target: Array) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 import numpy as np
 
 from opgauge.reference.ir.graph import Graph
-from opgauge.reference.ir.primitive import Step
+from opgauge.reference.ir.primitive import Step, Surroundings
 from opgauge.reference.ir.regions import Region, cut, extents, volume, whole, with_whole
 from opgauge.spec.formats import Array, Shape
 
@@ -59,10 +59,14 @@ class Evaluation(Generic[Value]):
     graph: Graph
     arithmetic: Arithmetic[Value]
     inputs: Mapping[str, Array]
+    around: Surroundings | None = None
+    """Where to look up indices, if not in this evaluation's own results."""
     _peeked: dict[Part, Value] = field(default_factory=dict)
 
     def values(self, parts: list[Part]) -> list[Value]:
-        tasks = self.plan(parts)
+        return self.perform(self.plan(parts), parts)
+
+    def perform(self, tasks: list[Task], parts: list[Part]) -> list[Value]:
         uses = Counter([*parts, *(part for task in tasks for part in task.operands)])
         live = dict(self._peeked)
         for task in tasks:
@@ -88,7 +92,7 @@ class Evaluation(Generic[Value]):
             for region, served in _shared(step, fresh).items():
                 operands, params = [], step.params
                 if volume(region):
-                    regions, params = step.primitive.needs(step, region, self)
+                    regions, params = step.primitive.needs(step, region, self.around or self)
                     pairs = zip(step.args, regions, strict=True)
                     operands = [(arg, needed) for arg, needed in pairs if needed is not None]
                 tasks.append(Task(step, region, operands, params, served))

@@ -13,6 +13,7 @@ from opgauge.spec.signature import TensorType
 if TYPE_CHECKING:
     from opgauge.reference.numerics.ball import Ball
     from opgauge.reference.numerics.bounded import Bounded
+    from opgauge.reference.numerics.member import Member
 
 ATOM = 100
 """The precedence of a name or a call, which never needs brackets."""
@@ -68,6 +69,8 @@ class Primitive(ABC):
     name: str
     marks: Mapping[int, Mapping[str, Any]] = {}
     """Parameters that it sets on the steps that give its operands, by position."""
+    holds: Sequence[float | None] = ()
+    """The roundings to T that it has when it is spelt out in eager code: see `Hold`."""
 
     @abstractmethod
     def infer(self, *operands: Any, **params: Any) -> TensorType:
@@ -88,6 +91,10 @@ class Primitive(ABC):
     @abstractmethod
     def bound(self, rules: "Bounded", *operands: Any, **params: Any) -> "Ball":
         """The result, with all that a correct kernel could have in its place."""
+
+    @abstractmethod
+    def noise(self, member: "Member", *operands: Any, **params: Any) -> Array:
+        """The result as one correct kernel might have it, errors and all."""
 
     @abstractmethod
     def undecided(self, xp: Namespace, *operands: Any, **params: Any) -> Array:

@@ -19,6 +19,8 @@ _USUAL_PEAK = 2 * TILE_ELEMENTS
 """An input may well be twice its output, as a gated activation's is."""
 _HIGHEST_PEAK = 1 << 20
 """With its radius and temporaries, a step of this size takes about 150 MB in each thread."""
+_ROOM_ON_A_GPU = 16
+"""Tiles there are this many times as large, since each operation takes a launch."""
 _WORTHWHILE = 0.97
 """A tile outgrows the cache only for as long as doubling it cuts the work to this share."""
 _TERMS_PER_PASS = 64
@@ -35,7 +37,8 @@ class _Cost(NamedTuple):
 def tiles(graph: Graph, inputs: Mapping[str, Array]) -> list[Tile]:
     """Tiles that cover every output that has elements. Outputs of one shape share theirs."""
     shapes = {name: shape for name in graph.outputs if 0 not in (shape := graph.shape_of(name))}
-    if max(math.prod(step.shape) for step in graph.steps) <= TILE_ELEMENTS:
+    room = 1 if Plain.beside(inputs).xp.is_on_host else _ROOM_ON_A_GPU
+    if max(math.prod(step.shape) for step in graph.steps) <= room * TILE_ELEMENTS:
         return [{name: whole(shape) for name, shape in shapes.items()}] if shapes else []
     alike = defaultdict(list)
     for name, shape in shapes.items():
@@ -43,7 +46,7 @@ def tiles(graph: Graph, inputs: Mapping[str, Array]) -> list[Tile]:
     return [
         dict.fromkeys(names, region)
         for shape, names in alike.items()
-        for region in _grid(shape, _best_extents(shape, _costing(graph, inputs, names)))
+        for region in _grid(shape, _best_extents(shape, _costing(graph, inputs, names), room))
     ]
 
 
@@ -84,9 +87,9 @@ def _costing(
     return cost
 
 
-def _best_extents(shape: Shape, cost: Callable[[Shape], _Cost]) -> Shape:
+def _best_extents(shape: Shape, cost: Callable[[Shape], _Cost], room: int) -> Shape:
     """Whole rows if they will do. Otherwise grow one element along the axes that save most."""
-    if cost(rows := tile_extents(shape)).peak <= _USUAL_PEAK:
+    if cost(rows := tile_extents(shape, size=room * TILE_ELEMENTS)).peak <= room * _USUAL_PEAK:
         return rows
     extents = (1,) * len(shape)
     current = cost(extents)
@@ -100,8 +103,8 @@ def _best_extents(shape: Shape, cost: Callable[[Shape], _Cost]) -> Shape:
         fitting = [
             each
             for each, new in costs.items()
-            if new.peak <= max(TILE_ELEMENTS, current.peak)
-            or (new.peak <= _HIGHEST_PEAK and new.work <= _WORTHWHILE * current.work)
+            if new.peak <= max(room * TILE_ELEMENTS, current.peak)
+            or (new.peak <= room * _HIGHEST_PEAK and new.work <= _WORTHWHILE * current.work)
         ]
         if not fitting:
             return extents

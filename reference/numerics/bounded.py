@@ -7,6 +7,7 @@ and then adds the error that the profile allows the operation itself.
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,7 @@ import numpy as np
 from opgauge.reference.ir.primitive import Step
 from opgauge.reference.numerics.ball import Ball, Radius, radius_to, rearranged
 from opgauge.reference.numerics.profiles import Profile
-from opgauge.reference.numerics.rounding import absorbs_last_rounding, neighbours
-from opgauge.reference.numerics.sums import Axes, sum_error
+from opgauge.reference.numerics.rounding import absorbs_last_rounding, converted, neighbours
 from opgauge.spec.arrays import Namespace, numpy_namespace
 from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.tiles import widen
@@ -41,8 +41,6 @@ class Expected:
 @dataclass(frozen=True)
 class Bounded:
     profile: Profile
-    thorough: bool = True
-    """Without it, the costly allowances for sums whose errors do not cancel are left out."""
     xp: Namespace = field(default_factory=numpy_namespace)
 
     def apply(self, step: Step, operands: list[Ball], params: Mapping[str, Any]) -> Ball:
@@ -82,19 +80,15 @@ class Bounded:
         bound, floor, ceiling, gap = x.radius, x.floor, x.ceiling, x.gap
         target = FORMATS.get(dtype)
         if target and not target.holds(self.profile.working):
-
-            def converted(limit: Radius, side: int) -> Array:
-                ends = xp.array(limit), xp.array(limit)
-                return neighbours(*ends, target, self.profile)[side]
-
             radius = x.unrounded if absorbs_last_rounding(target, self.profile) else x.radius
             ends = neighbours(x.value - radius, x.value + radius, target, self.profile)
             bound = xp.where(x.size < math.inf, radius_to(x.value, *ends), bound)
             if target.may_saturate:
                 bound = xp.where(x.size + bound > target.max, math.inf, bound)
-            floor = None if floor is None else converted(floor, 0)
-            ceiling = None if ceiling is None else converted(ceiling, 1)
-            gap = gap and (converted(gap[0], 1), converted(gap[1], 0))
+            ends_of = partial(converted, to=target, profile=self.profile, xp=xp)
+            floor = None if floor is None else ends_of(floor)[0]
+            ceiling = None if ceiling is None else ends_of(ceiling)[1]
+            gap = gap and (ends_of(gap[0])[1], ends_of(gap[1])[0])
         if not x.bounded:  # NaN, from infinity times zero, means no bound too.
             bound = xp.where(xp.isnan(x.full(bound)), math.inf, bound)
         return Expected(xp.asarray(x.value), x.full(bound), undecided, floor, ceiling, gap)
@@ -116,7 +110,3 @@ class Bounded:
             radius, moved = xp.where(fits, radius, math.inf), xp.where(fits, moved, math.inf)
         before = moved if rounds_once else None
         return Ball(value, radius, before, known_size=size, known_bounded=in_range)
-
-    def sum_error(self, x: Ball, reach: Array, size: Array, axes: Axes) -> Array:
-        """The rounding error of adding up `x`, whose magnitudes `reach` add up to `size`."""
-        return sum_error(reach, size, axes, self.profile, self.thorough)

@@ -2,15 +2,20 @@
 
 import math
 
-from opgauge.reference.numerics.ball import Ball, radius_to
+from opgauge.reference.numerics.ball import Ball, Radius, radius_to
 from opgauge.reference.numerics.profiles import TF32, Profile
-from opgauge.spec.arrays import namespace
+from opgauge.spec.arrays import Namespace, namespace
 from opgauge.spec.formats import Array, Format
+
+
+def is_binding(to: Format, profile: Profile) -> bool:
+    """Whether a kernel can be held to a rounding that its op requires."""
+    return profile.insists(to) and to.precision <= profile.working.precision
 
 
 def required_rounding(x: Ball, to: Format, profile: Profile) -> Ball:
     """To nearest even and nothing else, since an interval would admit the fused result."""
-    if not (profile.insists(to) and to.precision <= profile.working.precision):
+    if not is_binding(to, profile):
         return permitted_rounding(x, to, True, profile)
     xp, value = x.xp, to.round(x.value)
     low, high = map(to.round, x.unrounded_ends)
@@ -48,6 +53,28 @@ def permitted_rounding(x: Ball, to: Format, applied: bool, profile: Profile) -> 
     return ball.forget(~fits) if to.may_saturate else ball
 
 
+def rounding_anywhere(x: Ball, to: Format, profile: Profile) -> Ball:
+    """Covers a rounding of any number of the size of `x`, and no overflow."""
+    ulps, size = 0.5 if profile.converts_to_nearest else 1.0, x.size
+    if not x.xp.largest(size) < math.inf:  # What is infinite stays so, exactly.
+        size = x.xp.where(size < math.inf, size, 0.0)
+    underflow = to.tiny * (ulps * to.ulp if profile.keeps_subnormals(to) else 1)
+    radius = x.radius + (size + x.radius) * (ulps * to.ulp) + underflow
+    return with_limits_of(x, x.xp.where(size == x.size, radius, x.radius), to, profile)
+
+
+def with_limits_of(x: Ball, radius: Array, to: Format, profile: Profile) -> Ball:
+    """A rounding of `x` with this radius. It keeps to the range of `x`, once that is rounded."""
+    xp, ball = x.xp, Ball(x.value, radius, known_size=x.known_size)
+    if x.nonnegative:
+        ball.floor = 0.0
+    elif x.floor is not None:
+        ball.floor = xp.minimum(x.floor, converted(x.floor, to, profile, xp)[0])
+    if x.ceiling is not None:
+        ball.ceiling = xp.maximum(x.ceiling, converted(x.ceiling, to, profile, xp)[1])
+    return ball
+
+
 def as_operand(x: Ball, profile: Profile) -> Ball:
     """`x` as a tensor core may read it. A number that TF32 holds loses nothing."""
     if profile.operands is None or x.discrete:
@@ -60,6 +87,11 @@ def as_operand(x: Ball, profile: Profile) -> Ball:
 def absorbs_last_rounding(target: Format, profile: Profile) -> bool:
     """Rounding twice to either neighbour, on nested grids, goes no further than rounding once."""
     return not profile.rounds_to_nearest(target) and profile.working.holds(target)
+
+
+def converted(limit: Radius, to: Format, profile: Profile, xp: Namespace) -> tuple[Array, Array]:
+    """The lowest and highest values that converting `limit` can give."""
+    return neighbours(xp.array(limit), xp.array(limit), to, profile)
 
 
 def neighbours(low: Array, high: Array, target: Format, profile: Profile) -> tuple[Array, Array]:

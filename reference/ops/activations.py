@@ -20,7 +20,7 @@ def _activation(id: str, *attrs: Attribute) -> Signature:
 
 
 def _biased(x: Expr, bias: Expr | None) -> Expr:
-    return x if bias is None else v.may_round_to(x + bias, x.dtype)
+    return x if bias is None else x + bias
 
 
 @define(_activation("ai.onnx.Sigmoid"))
@@ -66,7 +66,7 @@ def microsoft_gelu(x: Expr) -> Expr:
 @define(_activation("com.microsoft.QuickGelu", Float("alpha", 1.702)))
 def quick_gelu(x: Expr, *, alpha: float) -> Expr:
     """A sigmoid stand-in for GELU, from which it differs by up to 0.02."""
-    return x * v.sigmoid(v.may_round_to(alpha * x, x.dtype))
+    return x * v.sigmoid(alpha * x)
 
 
 @define(

@@ -143,7 +143,7 @@ def skip_layer_normalization(
     - ONNX Runtime takes only inputs of rank 2 or 3.
     """
     total = v.add_up(x, skip, bias, dtype=x.dtype)
-    normalized, centre, inv_std_dev = _standardize(v.may_round_to(total, x.dtype), -1, epsilon)
+    normalized, centre, inv_std_dev = _standardize(total, -1, epsilon)
     return affine(normalized, gamma, beta, x.dtype), centre, inv_std_dev, total
 
 

@@ -90,9 +90,8 @@ def skip_simplified_layer_normalization(
     - `mean` is all zeros, as in ONNX Runtime.
     """
     total = v.add_up(x, skip, bias, dtype=x.dtype)
-    row = v.may_round_to(total, x.dtype)
-    inverse_rms = _inverse_rms(row, -1, epsilon)
-    return affine(row * inverse_rms, gamma, None, x.dtype), 0 * inverse_rms, inverse_rms, total
+    inverse_rms = _inverse_rms(total, -1, epsilon)
+    return affine(total * inverse_rms, gamma, None, x.dtype), 0 * inverse_rms, inverse_rms, total
 
 
 @define(

@@ -87,10 +87,7 @@ def rotary_embedding(
         a, b = heads[..., :rotated:2], heads[..., 1:rotated:2]
     else:
         a, b = heads[..., :pairs], heads[..., pairs:rotated]
-    a_cos, b_sin, a_sin, b_cos = (
-        v.may_round_to(product, x.dtype) for product in (a * cos, b * sin, a * sin, b * cos)
-    )
-    y = v.join(a_cos - b_sin, a_sin + b_cos, interleave=bool(interleaved))
+    y = v.join(a * cos - b * sin, a * sin + b * cos, interleave=bool(interleaved))
     return (v.join(y, heads[..., rotated:]) if rotated < head_size else y).reshape(*x.shape)
 
 

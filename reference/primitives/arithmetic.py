@@ -11,6 +11,7 @@ from opgauge.reference.ir.primitive import ATOM, Step, Text
 from opgauge.reference.numerics.ball import Ball, Radius
 from opgauge.reference.numerics.bounded import Bounded
 from opgauge.reference.numerics.exact import each, larger, quotient
+from opgauge.reference.numerics.member import Member
 from opgauge.reference.numerics.profiles import Accuracy, Profile
 from opgauge.reference.primitives.elementwise import Elementwise, Rounded, unified
 from opgauge.spec.arrays import Namespace
@@ -77,6 +78,13 @@ class AddUp(Rounded):
         narrow = min(to, rules.profile.working, key=lambda format: format.precision)
         error = rules.profile.rounding * narrow.ulp * size + narrow.tiny
         return moved + (len(terms) - 2) * rules.xp.where(size > narrow.max, math.inf, error)
+
+    def noise(self, member: Member, *terms: Array, to: Format) -> Array:
+        total, *rest = (terms[each] for each in member.order(len(terms)))
+        for added, term in enumerate(rest):
+            held = member.perhaps_rounded(total, to.endless) if added else total
+            total = member.rounded(held + term)
+        return total
 
     def is_monotone(self, profile: Profile, *terms: Ball) -> Array | bool:
         """The ends say nothing of what a partial sum loses, unless a term is infinite."""

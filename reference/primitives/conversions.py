@@ -12,7 +12,14 @@ from opgauge.reference.ir.primitive import Step, Text
 from opgauge.reference.numerics.ball import Ball, rearranged
 from opgauge.reference.numerics.bounded import Bounded
 from opgauge.reference.numerics.exact import correctly_rounded, each, mp, real
-from opgauge.reference.numerics.rounding import permitted_rounding, required_rounding
+from opgauge.reference.numerics.member import Member
+from opgauge.reference.numerics.rounding import (
+    is_binding,
+    permitted_rounding,
+    required_rounding,
+    rounding_anywhere,
+    with_limits_of,
+)
 from opgauge.reference.primitives.elementwise import Elementwise, unified
 from opgauge.spec.arrays import Namespace
 from opgauge.spec.dtypes import DTYPES
@@ -42,7 +49,15 @@ class Round(Elementwise):
         return each(lambda number: correctly_rounded(number, to), x) if applied else x
 
     def bound(
-        self, rules: Bounded, x: Ball, *, source: Format, to: Format, required: bool, applied: bool
+        self,
+        rules: Bounded,
+        x: Ball,
+        *,
+        source: Format,
+        to: Format,
+        required: bool,
+        applied: bool,
+        held: bool = False,
     ) -> Ball:
         if not (required and applied):
             return permitted_rounding(x, to, applied, rules.profile)
@@ -50,23 +65,57 @@ class Round(Elementwise):
         once = to.holds(source)
         return required_rounding(x if once else replace(x, before_rounding=None), to, rules.profile)
 
+    def noise(
+        self,
+        member: Member,
+        x: Array,
+        *,
+        to: Format,
+        required: bool,
+        held: bool = False,
+        **others: Any,
+    ) -> Array:
+        """It adds nothing to a value that is `held` in that format already."""
+        if required and is_binding(to, member.profile):
+            return member.flushed(to.round(member.towards_a_tie(x, to.gap(x))), to)
+        return x if held else member.perhaps_rounded(x, to)
+
     def text(self, step: Step, x: Text) -> Text:
         return Text(f"{'round_T' if step.params['required'] else 'round_T?'}({x.text})")
 
 
 class Hold(Elementwise):
-    """A kernel may keep the value in the format `to`, and is wrong if it overflows there."""
+    """A kernel may keep the value in the format `to`, and is wrong if it overflows there.
+
+    What it rounds is the value less `about`: a kernel holds erf, where a formula has erfc. If
+    `about` is None it may be any number of that size, since kernels group their factors freely.
+    """
 
     name = "hold"
 
-    def compute(self, xp: Namespace, x: Array, *, to: Format) -> Array:
-        return x
+    def compute(
+        self, xp: Namespace, x: Array, *, to: Format, about: float | None, applied: bool = False
+    ) -> Array:
+        return to.endless.round(xp.array(x) - (about or 0)) + (about or 0) if applied else x
 
-    def bound(self, rules: Bounded, x: Ball, *, to: Format) -> Ball:
-        return permitted_rounding(x, to.endless, False, rules.profile)
+    def bound(
+        self, rules: Bounded, x: Ball, *, to: Format, about: float | None, applied: bool = False
+    ) -> Ball:
+        if applied:
+            return Ball(self.compute(rules.xp, x.value, to=to, about=about, applied=True), x.radius)
+        if about is None:
+            return rounding_anywhere(x, to, rules.profile)
+        held = Ball(x.value - about, x.radius) if about else x
+        radius = permitted_rounding(held, to.endless, False, rules.profile).radius
+        return with_limits_of(x, radius, to, rules.profile)
+
+    def noise(self, member: Member, x: Array, *, to: Format, about: float | None) -> Array:
+        if about:
+            return member.perhaps_rounded(x - about, to.endless) + about
+        return member.perhaps_rounded(x, to.endless)
 
     def text(self, step: Step, x: Text) -> Text:
-        return x
+        return Text(f"round_T?({x.text})")
 
 
 class Convert(Elementwise):
@@ -105,6 +154,12 @@ class Convert(Elementwise):
             ball.gap = start, end
         return ball
 
+    def noise(self, member: Member, x: Array, *, source: str, to: str) -> Array:
+        if source in FORMATS and to in FORMATS:
+            return x
+        decided = member.towards_a_tie(x, 1.0) if source in FORMATS else x
+        return super().noise(member, decided, source=source, to=to)
+
     def copies(self, step: Step) -> Sequence[int]:
         return (0,)
 
@@ -141,6 +196,9 @@ class ToWhole(Elementwise):
             low = rules.xp.where(ball.full(ball.radius) < math.inf, ball.low, 0.0)
             ball.gap = low, low + 1
         return ball
+
+    def noise(self, member: Member, x: Array) -> Array:
+        return self.compute(member.xp, member.towards_a_tie(x, 1.0))
 
 
 floor = ToWhole("floor", "floor", lambda x: mp().floor(x))
@@ -185,4 +243,4 @@ def may_round_to(x: Expr, dtype: str, *, written: bool = False) -> Expr:
 
 def may_store_as(x: Expr, dtype: str) -> Expr:
     """Like `may_round_to`, but an overflow in `dtype` is the kernel's own fault."""
-    return x if FORMATS[dtype] is FLOAT32 else apply(HOLD, x, to=FORMATS[dtype])
+    return x if FORMATS[dtype] is FLOAT32 else apply(HOLD, x, to=FORMATS[dtype], about=None)

@@ -4,7 +4,7 @@ import math
 import operator
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 from numbers import Integral
 from typing import Any
@@ -16,6 +16,7 @@ from opgauge.reference.ir.primitive import Need, Primitive, Step, Surroundings, 
 from opgauge.reference.ir.regions import Region, broadcast_from
 from opgauge.reference.numerics.ball import Ball, Radius, radius_to
 from opgauge.reference.numerics.bounded import Bounded
+from opgauge.reference.numerics.member import Member
 from opgauge.reference.numerics.profiles import Accuracy, Profile
 from opgauge.reference.primitives.leaves import constant
 from opgauge.spec.arrays import Namespace, numpy_namespace
@@ -73,6 +74,10 @@ class Elementwise(Primitive):
         """Python's operators, which most primitives compute with, work on mpmath's numbers."""
         return self.compute(numpy_namespace(), *operands, **params)
 
+    def noise(self, member: Member, *operands: Any, **params: Any) -> Array:
+        value = self.compute(member.xp, *operands, **params)
+        return member.within_bound(partial(self.bound, **params), value, *operands)
+
     def undecided(self, xp: Namespace, *operands: Any, **params: Any) -> Array:
         return reduce(operator.or_, (x.doubts for x in operands))
 
@@ -116,6 +121,7 @@ class Elementwise(Primitive):
 class Rounded(Elementwise):
     """A floating-point result moves with its operands, and then has an error of its own."""
 
+    holds: Sequence[float | None] = (None,)
     floating = True
     """Whether integer operands are converted. Otherwise they give an exact integer."""
     divisor: int | None = None
@@ -154,6 +160,11 @@ class Rounded(Elementwise):
         if self.divisor is not None and not (x := operands[self.divisor]).exact:
             ball.doubt((x.radius > x.size / 2) & (x.radius < math.inf))
         return ball
+
+    def noise(self, member: Member, *operands: Array, **params: Any) -> Array:
+        if self.accuracy(member.profile) or operands[0].dtype != member.xp.float64:
+            return super().noise(member, *operands, **params)
+        return member.rounded(self.compute(member.xp, *operands, **params))
 
     def past_overflow(
         self,

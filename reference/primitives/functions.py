@@ -7,7 +7,7 @@ has no bfloat16: its figures are those of PTX's instructions, or of a function m
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -48,6 +48,7 @@ class Function(Rounded):
     most: float | None = None
     """Its range, which no approximation may leave by more than its relative error."""
     divisor: int | None = None
+    holds: Sequence[float | None] = (0.0,)
 
     def compute(self, xp: Namespace, x: Array) -> Array:
         return self.on_arrays(xp, x)
@@ -111,6 +112,7 @@ sqrt = _SquareRoot(
 rsqrt = Function(
     "rsqrt", lambda xp, x: 1 / xp.sqrt(x), lambda x: quotient(1, mp().sqrt(x)),
     portable=Accuracy(2 + 2.5 + 2.5), strict=Accuracy(2), divisor=0,
+    holds=(None, 0.0),
 )  # fmt: skip
 exp = _Convex(
     "exp", lambda xp, x: xp.exp(x), lambda x: mp().exp(x),
@@ -129,6 +131,7 @@ expm1 = _Convex(
     portable=Accuracy(4, absolute=4 * FLOAT32.ulp, per_unit=2), strict=Accuracy(4),
     float16=Accuracy(2, absolute=2 * FLOAT16.ulp, per_unit=2),
     bfloat16=Accuracy(2, absolute=2 * BFLOAT16.ulp, per_unit=2),
+    holds=(-1.0, 0.0),
 )  # fmt: skip
 log1p = Function(
     "log1p", lambda xp, x: xp.log1p(x), lambda x: mp().log(1 + x),
@@ -159,6 +162,7 @@ erfc = Function(
     "erfc", lambda xp, x: xp.special("erfc", x), lambda x: mp().erfc(x),
     portable=erf.portable, strict=erf.strict, slope=_erf_slope,
     float16=erf.float16, bfloat16=erf.bfloat16,
+    holds=(1.0, 0.0),
 )  # fmt: skip
 
 
@@ -176,6 +180,7 @@ sigmoid = _Sigmoid(
     bfloat16=Accuracy(4, absolute=2.5 * BFLOAT16.ulp),
     fast_math=Accuracy(4, absolute=2**-12 + 5e-6),
     slope=lambda xp, x: xp.minimum(xp.exp(x.radius - x.size), 0.25),
+    holds=(None, None, 0.0),
 )  # fmt: skip
 
 

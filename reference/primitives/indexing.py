@@ -13,6 +13,7 @@ from opgauge.reference.ir.primitive import ATOM, Need, Primitive, Step, Surround
 from opgauge.reference.ir.regions import Picks, Region, Span, broadcast_from, with_whole
 from opgauge.reference.numerics.ball import Ball, rearranged
 from opgauge.reference.numerics.bounded import Bounded
+from opgauge.reference.numerics.member import Member
 from opgauge.reference.numerics.sums import growth
 from opgauge.reference.primitives.elementwise import unified
 from opgauge.reference.primitives.movement import Movement, broadcast_to, permute
@@ -63,6 +64,16 @@ class Gather(Movement):
             return ball
         unsure = indices.full(indices.radius) > 0
         return ball.forget(ball.full(self.align(rules.xp, unsure, table.value, params["axis"])))
+
+    def noise(self, member: Member, table: Array, indices: Array, **params: Any) -> Array:
+        """What another index would name was not fetched, so it is unknown."""
+        xp, picked = member.xp, member.shared(partial(self.pick, member.xp, table, **params), table)
+        if not xp.any(others := indices != member.recall(lambda: indices)):
+            return picked
+        if picked.dtype != xp.float64:
+            member.facts.undefined = True
+            return picked
+        return xp.where(self.align(xp, others, table, params["axis"]), math.nan, picked)
 
     def undecided(self, xp: Namespace, table: Ball, indices: Ball, **params: Any) -> Array:
         through_indices = self.align(xp, indices.doubts, table.value, params["axis"])
@@ -181,7 +192,7 @@ class Scatter(Primitive):
         value = scattered(x.value, updates.value)
         if combine == "add" and not x.discrete:
             terms, size = scattered(1.0, 1.0), scattered(x.reach, updates.reach)
-            error = growth(terms, rules.profile)[0] * size + terms * rules.profile.underflow
+            error = growth(terms, rules.profile) * size + terms * rules.profile.underflow
             moved = xp.where(size > rules.profile.working.max, math.inf, error)
             ball = rules.result(value, scattered(x.radius, updates.radius) + moved, 0)
         else:
@@ -192,6 +203,14 @@ class Scatter(Primitive):
             ball = Ball.between(value, low, high)
         unsure = xp.any(indices.full(indices.radius) > 0, axis=-1, keepdims=True)
         return ball.forget(ball.full(unsure))
+
+    def noise(
+        self, member: Member, x: Array, indices: Array, updates: Array, *, combine: str, **true: Any
+    ) -> Array:
+        places = member.xp.minimum(member.xp.maximum(indices, 0), x.shape[-1] - 1)
+        value = self.compute(member.xp, x, indices, updates, combine=combine, places=places)
+        bound = partial(self.bound, combine=combine, **true)
+        return member.within_bound(bound, value, x, indices, updates)
 
     def undecided(
         self, xp: Namespace, x: Ball, indices: Ball, updates: Ball, *, combine: str, places: Array

@@ -13,6 +13,7 @@ from opgauge.reference.ir.regions import Region, cut, indices, within
 from opgauge.reference.numerics.ball import Ball
 from opgauge.reference.numerics.bounded import Bounded
 from opgauge.reference.numerics.exact import real
+from opgauge.reference.numerics.member import Member
 from opgauge.spec.arrays import Namespace, numpy_namespace
 from opgauge.spec.dtypes import DTYPES
 from opgauge.spec.formats import FORMATS, Array
@@ -30,6 +31,18 @@ class Leaf(Primitive):
 
     def bound(self, rules: Bounded, *none: Any, **params: Any) -> Ball:
         return rules.load(self.compute(rules.xp, **params))
+
+    def noise(self, member: Member, *none: Any, **params: Any) -> Array:
+        """A number that the working format cannot hold is rounded, and a subnormal one flushed."""
+        ball = member.recall(lambda: self.bound(member.rules, **params))
+        value = ball.value
+        if ball.exact:
+            return member.shared(lambda: value)
+        if not member.errs:
+            return value
+        if member.sign() > 0:
+            return value - member.xp.sign(value) * member.xp.minimum(ball.radius, ball.size)
+        return member.profile.working.round(value)
 
     def undecided(self, xp: Namespace, *none: Any, **params: Any) -> Array:
         return xp.array(False, "bool")

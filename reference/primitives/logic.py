@@ -10,6 +10,7 @@ from opgauge.reference.ir.expr import Expr, Operand, apply
 from opgauge.reference.ir.primitive import ATOM, Step, Text
 from opgauge.reference.numerics.ball import Ball, rearranged
 from opgauge.reference.numerics.bounded import Bounded
+from opgauge.reference.numerics.member import Member
 from opgauge.reference.numerics.profiles import Profile
 from opgauge.reference.primitives.arithmetic import PRODUCT
 from opgauge.reference.primitives.elementwise import Elementwise, unified
@@ -40,6 +41,14 @@ class Comparison(Elementwise):
 
     def bound(self, rules: Bounded, a: Ball, b: Ball) -> Ball:
         return self.outcomes(rules, a, b)
+
+    def noise(self, member: Member, a: Array, b: Array) -> Array:
+        outcome = self.test(a, b)
+        if a.dtype != member.xp.float64:
+            return outcome
+        true, margin = member.recall(lambda: (outcome, abs(a - b)))
+        close = margin < member.doubt(a - b)
+        return member.xp.where(close, ~true, outcome) if member.takes_the_other_side else outcome
 
 
 class _Equality(Comparison):

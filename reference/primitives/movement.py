@@ -25,6 +25,7 @@ from opgauge.reference.ir.regions import (
 from opgauge.reference.ir.reshaping import reshaped_from
 from opgauge.reference.numerics.ball import Ball, rearranged
 from opgauge.reference.numerics.bounded import Bounded
+from opgauge.reference.numerics.member import Member
 from opgauge.reference.primitives.elementwise import unified
 from opgauge.spec.arrays import Namespace, numpy_namespace
 from opgauge.spec.dtypes import promoted
@@ -44,6 +45,9 @@ class Movement(Primitive):
 
     def bound(self, rules: Bounded, *operands: Any, **params: Any) -> Ball:
         return rearranged(partial(self.compute, rules.xp, **params), *operands)
+
+    def noise(self, member: Member, *operands: Any, **params: Any) -> Array:
+        return member.shared(partial(self.compute, member.xp, *operands, **params), *operands)
 
     def undecided(self, xp: Namespace, *operands: Any, **params: Any) -> Array:
         return self.compute(xp, *(each.doubts for each in operands), **params)

@@ -10,6 +10,7 @@ from opgauge.reference.ir.primitive import Step
 from opgauge.reference.ir.regions import whole
 from opgauge.reference.numerics.ball import Ball
 from opgauge.reference.numerics.bounded import Bounded
+from opgauge.reference.numerics.member import Member
 from opgauge.reference.primitives.movement import named, sliced
 from opgauge.reference.primitives.reductions import RowWise
 from opgauge.spec.arrays import Namespace, namespace
@@ -40,6 +41,15 @@ def _either(value: Array, other: Array) -> Ball:
     return ball
 
 
+def _reranked(member: Member, ranking: RowWise, x: Array, down: Array) -> Array:
+    """Some members move the marked elements `down` and the rest up, as far as is in doubt."""
+    xp = member.xp
+    if x.dtype == xp.float64:
+        doubt = member.doubt(x)
+        x = x + xp.where(down, -doubt, doubt) if member.takes_the_other_side else x
+    return member.within_bound(ranking.bound, ranking.compute(xp, x), x)
+
+
 class Sort(RowWise):
     name = "sort"
 
@@ -51,6 +61,9 @@ class Sort(RowWise):
         ends = (self.compute(rules.xp, end) for end in (x.low, x.high))
         ball = Ball(value) if x.exact else Ball.between(value, *ends)
         return ball.forget(ball.full(_unranked(x)))
+
+    def noise(self, member: Member, x: Array) -> Array:
+        return member.within_bound(self.bound, self.compute(member.xp, x), x)
 
 
 class ArgSort(RowWise):
@@ -84,6 +97,12 @@ class ArgSort(RowWise):
             ball = _either(order, other).forget(crowded & (_count_in(clusters, with_next) > 0))
         return ball.forget(ball.full(_unranked(x)))
 
+    def noise(self, member: Member, x: Array) -> Array:
+        """Neighbours in the order move towards each other, in one pairing or in the other."""
+        xp = member.xp
+        ranks = member.recall(lambda: self.compute(xp, self.compute(xp, x)))
+        return _reranked(member, self, x, ranks % 2 == int(member.sign() > 0))
+
 
 class ArgMax(RowWise):
     name = "argmax"
@@ -108,6 +127,11 @@ class ArgMax(RowWise):
             rival = xp.where(count > 0, self.compute(xp, xp.array(rivals, "int8")), ball.value)
             ball = _either(ball.value, rival).forget(count > 1)
         return ball.forget(_unranked(x))
+
+    def noise(self, member: Member, x: Array) -> Array:
+        places = member.xp.array(np.arange(x.shape[-1]), "int64")
+        winners = member.recall(lambda: places == self.compute(member.xp, x))
+        return _reranked(member, self, x, winners)
 
     def terms(self, step: Step) -> int:
         return step.operands[0].shape[-1]

@@ -7,9 +7,11 @@ import numpy as np
 from opgauge.reference.ir.expr import Expr, apply
 from opgauge.reference.ir.primitive import Need, Primitive, Step, Surroundings
 from opgauge.reference.ir.regions import Region, broadcast_from
+from opgauge.reference.numerics import drift
 from opgauge.reference.numerics.ball import Ball
 from opgauge.reference.numerics.bounded import Bounded
 from opgauge.reference.numerics.exact import mp
+from opgauge.reference.numerics.member import Member
 from opgauge.reference.numerics.rounding import as_operand
 from opgauge.reference.numerics.sums import sum_error
 from opgauge.reference.primitives.elementwise import unified
@@ -20,11 +22,9 @@ from opgauge.spec.signature import TensorType
 
 __all__ = ["matmul"]
 
-_MOST_MEASURED_TERMS = 1 << 21
-
 
 class MatMul(Primitive):
-    name = "matmul"
+    name, holds = "matmul", (None,)
 
     def infer(self, a: Expr, b: Expr) -> TensorType:
         if a.shape[-1] != b.shape[-2]:
@@ -54,11 +54,18 @@ class MatMul(Primitive):
         a, b = as_operand(a, profile), as_operand(b, profile)
         a_reach, b_reach = a.reach, b.reach
         size, own = a_reach @ b_reach, profile.rounding * profile.working.ulp
-        moved = _sums_error(rules, a_reach, b_reach, size)
+        moved = sum_error(size, a_reach.shape[-1], profile)
         moved = moved + own * size + 2 * a_reach.shape[-1] * profile.underflow
         if not (a.exact and b.exact):
             moved = moved + xp.maximum(size - a.size @ b.size, 0.0)
         return rules.result(value, xp.where(size > profile.working.max, math.inf, moved), 0)
+
+    def noise(self, member: Member, a: Array, b: Array) -> Array:
+        if a.dtype != member.xp.float64 or not a.shape[-1]:
+            return a @ b
+        a, b = _as_read(member, a), _as_read(member, b)
+        product = member.shared(lambda: a @ b, a, b)
+        return member.rounded(product + drift.of_product(member, a, b, product))
 
     def undecided(self, xp: Namespace, a: Ball, b: Ball) -> Array:
         return _touched(xp, a.doubts, b.doubts)
@@ -71,24 +78,13 @@ def _touched(xp: Namespace, in_a: Array, in_b: Array) -> Array:
     return xp.any(in_a, axis=-1, keepdims=True) | xp.any(in_b, axis=-2, keepdims=True)
 
 
-def _sums_error(rules: Bounded, a: Array, b: Array, size: Array) -> Array:
-    """`a` and `b` are magnitudes, and `size` is their product."""
-    xp, profile, n = rules.xp, rules.profile, a.shape[-1]
-    if rules.thorough and 0 < math.prod(size.shape) * n <= _MOST_MEASURED_TERMS:
-        terms = a[..., :, None, :] * b.mT[..., None, :, :]
-        return sum_error(terms, size[..., None], (-1,), profile, thorough=True)[..., 0]
-    error = sum_error(a, size, (-1,), profile, thorough=False)
-    if not rules.thorough:
-        return error
-    # Too many terms to try. Where few of them are distinct, their roundings may all lean.
-    repetitive = _is_repetitive(xp, a) | _is_repetitive(xp, b.mT).mT
-    return xp.where(repetitive, xp.maximum(error, n * profile.working.ulp / 2 * size), error)
-
-
-def _is_repetitive(xp: Namespace, rows: Array) -> Array:
-    ordered = xp.sort(rows, axis=-1, stable=False)
-    changes = xp.count_nonzero(ordered[..., 1:] != ordered[..., :-1], axis=-1)
-    return changes[..., None] <= 4 * math.sqrt(rows.shape[-1])
+def _as_read(member: Member, x: Array) -> Array:
+    """Tensor cores truncate their operands, unless the kernel rounds them first."""
+    xp, to = member.xp, member.profile.operands
+    if to is None or not member.errs:
+        return x
+    scale = member.scale()
+    return to.snap(x * scale, xp.trunc if member.takes_the_other_side else xp.round) / scale
 
 
 _MATMUL = MatMul()

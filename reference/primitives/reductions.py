@@ -9,20 +9,21 @@ import numpy as np
 from opgauge.reference.ir.expr import Expr, apply, axis_of
 from opgauge.reference.ir.primitive import Need, Primitive, Step, Surroundings
 from opgauge.reference.ir.regions import Region, with_whole
+from opgauge.reference.numerics import drift
 from opgauge.reference.numerics.ball import Ball, Radius
 from opgauge.reference.numerics.bounded import Bounded
 from opgauge.reference.numerics.exact import each, larger, mp, quotient
+from opgauge.reference.numerics.member import Member
 from opgauge.reference.numerics.sums import (
     Axes,
     as_rows,
     count,
-    drift_error,
     growth,
+    sum_error,
     total,
-    welford_mean_error,
-    welford_variance_error,
+    welford_error,
 )
-from opgauge.reference.primitives.arithmetic import divide, square
+from opgauge.reference.primitives.arithmetic import divide, square, subtract
 from opgauge.reference.primitives.elementwise import unified
 from opgauge.reference.primitives.movement import broadcast_to, permute
 from opgauge.spec.arrays import Namespace, numpy_namespace
@@ -104,11 +105,20 @@ class Sum(Reduction):
         ball = rules.result(value, self.radius(rules, x, axes)[0], 0)
         return ball.keep_above(0.0) if x.nonnegative else ball
 
+    def noise(
+        self, member: Member, x: Array, *, axes: Axes, averages: bool = False, shifts: bool = False
+    ) -> Array:
+        xp, value = member.xp, self.compute(member.xp, x, axes=axes)
+        if x.dtype != xp.float64:
+            return value
+        error = drift.of_sum(member, as_rows(x, axes), xp.reshape(value, (-1,)), averages, shifts)
+        return member.rounded(value + xp.reshape(error, value.shape))
+
     def radius(self, rules: Bounded, x: Ball, axes: Axes) -> tuple[Array, Array]:
         """The radius of the sum of `x`, and the sum of its magnitudes."""
         reach, profile = x.reach, rules.profile
         size = total(reach, axes)
-        radius = rules.sum_error(x, reach, size, axes) + count(reach, axes) * profile.underflow
+        radius = sum_error(size, n := count(reach, axes), profile) + n * profile.underflow
         if not x.exact:
             radius = radius + total(x.full(x.radius), axes)
         return rules.xp.where(size + radius > profile.working.max, math.inf, radius), size
@@ -131,12 +141,18 @@ class Mean(Reduction):
         moved, size = SUM.radius(rules, x, axes)
         # A kernel may scale each term by 1 / n, so one rounding of the division falls on them all.
         moved = (moved + profile.rounding * profile.working.ulp * size) / n
-        if welford and rules.thorough and n:
-            moved = xp.maximum(moved, welford_mean_error(x.value, value, axes, profile.working))
         ball = rules.result(value, moved, divide.accuracy(profile).ulps - profile.rounding)
         if x.nonnegative or (x.floor is not None and xp.all(x.full(x.floor) >= 0)):
             ball.keep_above(0.0)
         return ball
+
+    def noise(self, member: Member, x: Array, *, axes: Axes, welford: bool = False) -> Array:
+        xp, added = member.xp, SUM.noise(member, x, axes=axes, averages=True, shifts=welford)
+        mean = divide.noise(member, added, xp.array(count(x, axes)))
+        if not welford:
+            return mean
+        running = drift.of_running_mean(member, as_rows(x, axes), in_variance=False)
+        return mean + xp.reshape(running, mean.shape)
 
 
 class Variance(Reduction):
@@ -159,10 +175,7 @@ class Variance(Reduction):
         # A running mean's error enters the variance in the first order.
         std_dev = xp.sqrt(value)
         running = 2 * std_dev * working.ulp * mean.size
-        if rules.thorough:
-            running = xp.maximum(
-                running, welford_variance_error(x.value, mean.value, axes, working)
-            )
+        running = xp.maximum(running, welford_error(x.value, mean.value, axes, working))
         noise: Radius = 0.0
         if not x.exact:  # A standard deviation moves by no more than the RMS of the changes.
             noise = xp.sqrt(MEAN.compute(xp, xp.square(x.full(x.radius)), axes=axes))
@@ -170,6 +183,12 @@ class Variance(Reduction):
         # Deviations from a wrong mean have a larger mean square, never a smaller one.
         ball = rules.result(value, either_way + xp.square(mean.radius), 0)
         return ball.keep_above(xp.maximum(value - either_way, 0.0))
+
+    def noise(self, member: Member, x: Array, mean: Array, *, axes: Axes) -> Array:
+        xp, squares = member.xp, square.noise(member, subtract.noise(member, x, mean))
+        variance = MEAN.noise(member, squares, axes=axes)
+        running = drift.of_running_mean(member, as_rows(x, axes), in_variance=True)
+        return xp.maximum(variance + xp.reshape(running, variance.shape), 0.0)
 
     def shown(self, step: Step) -> Sequence[int]:
         """The mean is an operand only for the sake of its error."""
@@ -207,6 +226,9 @@ class Extremum(Reduction):
         if x.discrete or x.bounded:
             return ball
         return ball.forget(xp.any(x.unknown, axis=axes, keepdims=True))
+
+    def noise(self, member: Member, x: Array, *, axes: Axes) -> Array:
+        return member.shared(lambda: self.compute(member.xp, x, axes=axes), x)
 
 
 SUM, MEAN, _VARIANCE = Sum(), Mean(), Variance()
@@ -248,12 +270,15 @@ class CumulativeSum(RowWise):
             ends = (self.compute(xp, end) for end in (x.low, x.high))
             return Ball(value) if x.exact else Ball.between(value, *ends)
         terms, size = xp.array(np.arange(1, value.shape[-1] + 1)), self.compute(xp, x.reach)
-        any_order, error = growth(terms, profile)
-        if rules.thorough:
-            leans = drift_error(as_rows(x.reach, (-1,)), profile.working) > 0
-            error = xp.where(xp.reshape(leans, (*value.shape[:-1], 1)), any_order, error)
-        moved = error * size + terms * profile.underflow + self.compute(xp, x.full(x.radius))
+        moved = growth(terms, profile) * size + terms * profile.underflow
+        moved = moved + self.compute(xp, x.full(x.radius))
         return rules.result(value, xp.where(size > profile.working.max, math.inf, moved), 0)
+
+    def noise(self, member: Member, x: Array) -> Array:
+        value = self.compute(member.xp, x)
+        if x.dtype != member.xp.float64:
+            return value
+        return member.rounded(value + drift.of_scan(member, x))
 
 
 _CUMSUM = CumulativeSum()

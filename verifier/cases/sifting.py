@@ -1,12 +1,12 @@
 """Leaving out the generated cases that could not tell a right kernel from a wrong one."""
 
-import math
 from contextlib import suppress
 
 import numpy as np
 
 from opgauge.cases.point import Point
 from opgauge.judge.judge import Judge
+from opgauge.judge.tile_reference import TileReference
 from opgauge.reference.numerics.bounded import Expected
 from opgauge.reference.ops.op import graph_of
 from opgauge.spec.errors import BadDefinition, InvalidInput, Unsupported
@@ -18,6 +18,8 @@ _SIFTED_WHOLE = 1 << 12
 _FEW_ROWS, _FEW_COLUMNS = 5, 64
 """Enough for every kind of row and value that a pattern has."""
 _SMALL_SHARE = 0.25
+_MARGIN = 2
+"""The rows that are not tried may have this many times the allowance of those that are."""
 
 
 def can_decide(point: Point) -> bool:
@@ -27,10 +29,8 @@ def can_decide(point: Point) -> bool:
     case = _miniature(point).case()
     judge = Judge(case.call, case.make_inputs())
     try:
-        outputs = judge.sample(thorough=False)
-        # The thorough bound is slow, and wider by no more than the root of a sum's length.
-        if not all(_has_room(each, math.sqrt(judge.graph.reduction)) for each in outputs.values()):
-            outputs = judge.sample()
+        with np.errstate(all="ignore"):
+            outputs = {name: _allowances(each, name) for name, each in judge.samples().items()}
     except BadDefinition:
         raise
     except InvalidInput:  # Its values are not legal, as an index into an empty table is not.
@@ -48,10 +48,12 @@ def can_decide(point: Point) -> bool:
     return bool(np.any(finite & (np.abs(main.value) > main.bound)) or not main.value.any())
 
 
-def _has_room(expected: Expected, growth: float) -> bool:
-    """Whether its bound could grow this much, and stay small beside its largest value."""
-    largest = np.abs(expected.value[np.isfinite(expected.value)]).max(initial=0)
-    return bool(expected.bound.max() * growth <= _SMALL_SHARE * largest)
+def _allowances(reference: TileReference, name: str) -> Expected:
+    """The noise test is slow, so it is consulted only where the bound is wide."""
+    bounded = reference.bounded[name]
+    largest = np.abs(bounded.value[np.isfinite(bounded.value)]).max(initial=0)
+    has_room = bounded.undecided is None and bounded.bound.max() <= _SMALL_SHARE * largest
+    return bounded if has_room else reference.estimated(name, _MARGIN)
 
 
 def _masked(judge: Judge, value: Array) -> Array:

@@ -1,5 +1,7 @@
 """The two tests that an element can be put to. Pure functions of arrays."""
 
+import math
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
@@ -8,9 +10,10 @@ import numpy as np
 
 from opgauge.cases.case import Declared
 from opgauge.reference.numerics.bounded import Expected
-from opgauge.spec.formats import FORMATS, Array
+from opgauge.spec.arrays import namespace
+from opgauge.spec.formats import FLOAT32, FORMATS, Array, Format
 
-_JUST_OUTSIDE = np.nextafter(np.float32(1), np.float32(2))
+_JUST_OUTSIDE = 1 + FLOAT32.ulp
 
 
 @dataclass(frozen=True)
@@ -25,61 +28,75 @@ class Comparison:
 
     @classmethod
     def of(cls, wanted: Array, allowed: Array, excess: Array) -> "Comparison":
-        peak = float(np.fmax.reduce(excess, None, initial=0))
-        return cls(wanted, allowed, excess, peak, all_decided=not np.isnan(excess).any())
+        xp = namespace(excess)
+        undecided = xp.isnan(excess)
+        peak = xp.largest(xp.where(undecided, 0.0, excess))
+        return cls(wanted, allowed, excess, peak, all_decided=not xp.any(undecided))
 
     @property
     def fails(self) -> bool:
         return self.peak > 1
 
+    def resolution(self, format: Format) -> float | None:
+        """The least relative error that would fail some element. None if the answer is zeros."""
+        xp, size = namespace(self.excess), abs(self.wanted)
+        telling = (size > format.vanishing) & (size < math.inf)
+        if not xp.any(telling):
+            return None
+        usable = telling if self.all_decided else telling & ~xp.isnan(self.excess)
+        least = float(xp.min(xp.where(usable, self.allowed / size, math.inf)))
+        return max(least, format.ulp / 2)  # A smaller one may not change the element at all.
+
 
 def against_bound(got: Array, expected: Expected, dtype: str) -> Comparison:
     """`got` is float64, or else of the integer or boolean `dtype`."""
-    value, bound = expected.value, expected.bound
+    xp, value, bound = namespace(got), expected.value, expected.bound
     if dtype not in FORMATS:
         return _against_outcomes(got, expected)
-    excess = np.abs(got - value)
+    excess = abs(got - value)
     excess /= bound
-    peak = float(np.max(excess, initial=0))
-    if (outside := _out_of_range(got, expected)) is not None and outside.any():
+    peak = xp.largest(excess)
+    if (outside := _out_of_range(got, expected)) is not None and xp.any(outside):
         # The op's range is the tighter limit on that side.
-        floor = -np.inf if expected.floor is None else expected.floor
-        limit = np.where(
-            got < floor, floor, value if expected.ceiling is None else expected.ceiling
-        )
-        barred = outside & (excess <= 1) & (bound < np.inf)
-        bound = np.where(barred, np.where(_in_gap(got, expected), 0, np.abs(value - limit)), bound)
-        excess = np.where(barred, np.fmax(np.abs(got - value) / bound, _JUST_OUTSIDE), excess)
-    elif peak < np.inf and np.max(bound, initial=0) < np.inf and expected.undecided is None:
+        floor = -math.inf if expected.floor is None else expected.floor
+        ceiling = value if expected.ceiling is None else expected.ceiling
+        room = abs(value - xp.where(got < floor, floor, ceiling))
+        if expected.gap is not None:
+            room = xp.where(_in_gap(got, expected.gap), 0.0, room)
+        barred = outside & (excess <= 1) & (bound < math.inf)
+        bound = xp.where(barred, room, bound)
+        excess = xp.where(barred, xp.maximum(abs(got - value) / bound, _JUST_OUTSIDE), excess)
+    elif peak < math.inf and xp.largest(bound) < math.inf and expected.undecided is None:
         return Comparison(value, bound, excess, peak, all_decided=True)
-    may_overflow = np.isinf(got) & (np.sign(got) * value + bound >= FORMATS[dtype].overflow)
-    same = (got == value) | (np.isnan(got) & np.isnan(value))
-    return _decided(expected, bound, np.where(same | may_overflow, 0, np.fmin(excess, np.inf)))
+    may_overflow = xp.isinf(got) & (xp.sign(got) * value + bound >= FORMATS[dtype].overflow)
+    same = (got == value) | (xp.isnan(got) & xp.isnan(value))
+    excess = xp.where(xp.isnan(excess), math.inf, excess)
+    return _decided(expected, bound, xp.where(same | may_overflow, 0.0, excess))
 
 
 def _against_outcomes(got: Array, expected: Expected) -> Comparison:
     """An integer is right or wrong, though after a close call more than one may be right."""
     outside = _out_of_range(got, expected)
     wrong = got != expected.value if outside is None else outside
-    return _decided(expected, expected.bound, np.where(wrong, np.inf, 0))
+    return _decided(expected, expected.bound, namespace(got).where(wrong, math.inf, 0.0))
 
 
 def _decided(expected: Expected, allowed: Array, excess: Array) -> Comparison:
-    decided = np.isfinite(expected.bound)
+    xp, decided = namespace(excess), expected.bound < math.inf
     if expected.undecided is not None:
         decided = decided & (~expected.undecided | (excess > 1))
-    return Comparison.of(expected.value, allowed, np.where(decided, excess, np.nan))
+    return Comparison.of(expected.value, allowed, xp.where(decided, excess, math.nan))
 
 
 def _out_of_range(got: Array, expected: Expected) -> Array | None:
     tests = [] if expected.floor is None else [got < expected.floor]
     tests += [] if expected.ceiling is None else [got > expected.ceiling]
-    tests += [] if expected.gap is None else [_in_gap(got, expected)]
-    return reduce(np.logical_or, tests) if tests else None
+    tests += [] if expected.gap is None else [_in_gap(got, expected.gap)]
+    return reduce(operator.or_, tests) if tests else None
 
 
-def _in_gap(got: Array, expected: Expected) -> Array:
-    return False if expected.gap is None else (expected.gap[0] < got) & (got < expected.gap[1])
+def _in_gap(got: Array, gap: tuple[Array, Array]) -> Array:
+    return (gap[0] < got) & (got < gap[1])
 
 
 def against_tolerance(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from opgauge.backends.python.arrays import to_numpy
 from opgauge.judge.judge import Judge
 from opgauge.judge.picture import picture
 from opgauge.judge.sampling import boundaries
@@ -37,7 +38,7 @@ def _diagnose(judge: Judge, result: OutputResult, got: Array) -> None:
     if judge.overflow:  # The rest would take arrays of the output's size.
         result.diagnosis += filter(None, [_from_where(judge, judge.overflow, result.name, got)])
         return
-    excess = judge.excess(result.name, got)
+    excess, got = judge.excess(result.name, got), to_numpy(got)
     result.picture = picture(excess)
     result.diagnosis += filter(None, [_widened(got, judge.call.dtype)])
     if result.mismatches >= _FEWEST and not result.stricter_than_op:
@@ -112,8 +113,9 @@ def _is_too_large(judge: Judge) -> bool:
 def _which_bug(judge: Judge, name: str, got: Array, wrong: Array) -> str | None:
     if _is_too_large(judge) or (wrong.all() and len(np.unique(got)) < _FEWEST):
         return None
-    expected = judge.expected()[name]
-    tried = runs(BUGS, Simulation(judge.call, judge.inputs, judge.graph))
+    expected = judge.expected(noise=False)[name]
+    inputs = {each: to_numpy(array) for each, array in judge.inputs.items()}
+    tried = runs(BUGS, Simulation(judge.call, inputs, judge.graph))
     distances = {bug: _distance(got, outputs[name], expected) for bug, outputs in tried}
     best = min(distances.values(), default=np.inf)
     close = [bug for bug, distance in distances.items() if distance <= 2 * best + 1e-3]

@@ -1,30 +1,35 @@
 """Judging a kernel's outputs against the reference, tile by tile."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Literal
+from functools import cached_property
+from typing import Literal, TypeVar
 
 import numpy as np
 
 from opgauge.backends.parallel import in_parallel
 from opgauge.cases.case import Declared, fill
-from opgauge.judge.compare import Comparison, against_bound, against_tolerance
+from opgauge.judge.compare import against_bound, against_tolerance
 from opgauge.judge.sampling import sampled_tiles
 from opgauge.judge.tile_reference import TileReference
+from opgauge.judge.tile_result import TileResult, element, merged
+from opgauge.reference.eager import with_eager_roundings
 from opgauge.reference.ir.evaluation import Tile
 from opgauge.reference.ir.graph import Graph
 from opgauge.reference.ir.tiling import tiles
 from opgauge.reference.numerics.bounded import Expected
 from opgauge.reference.numerics.profiles import PORTABLE, Profile
-from opgauge.reference.ops.op import graph_of
+from opgauge.reference.ops.op import graph_of, op_of
 from opgauge.reports.text import spelt
-from opgauge.results import Element, OutputResult, Test
+from opgauge.results import OutputResult
+from opgauge.spec.arrays import Namespace, namespace
 from opgauge.spec.attributes import Float
 from opgauge.spec.dtypes import nearest
 from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.signature import Call
 from opgauge.spec.tiles import widen
+
+Found = TypeVar("Found")
 
 _LOOK_ALIKE = 0.01
 """The relative error within which an output is said to match a value that has no bound."""
@@ -61,11 +66,26 @@ class Judge:
     def graph(self) -> Graph:
         return graph_of(self.call)
 
-    def reference(self, tile: Tile, thorough: bool = False) -> TileReference:
-        return TileReference(self.call, self.graph, self.inputs, tile, self.rules.profile, thorough)
+    @cached_property
+    def model(self) -> Graph:
+        """The graph, with a step for each rounding that a kernel in half precision may add."""
+        dtypes = {name: tensor.dtype for name, tensor in self.call.outputs.items()}
+        return with_eager_roundings(self.graph, dtypes)
 
-    def expected(self) -> dict[str, Expected]:
-        """Every element's value and bound, as whole arrays."""
+    @property
+    def xp(self) -> Namespace:
+        """The reference is computed where the inputs are."""
+        return namespace(next(iter(self.inputs.values())))
+
+    def reference(self, tile: Tile) -> TileReference:
+        kept = (each for each in self._samples.values() if each.tile is tile)
+        return next(kept, None) or self._new_reference(tile)
+
+    def expected(self, noise: bool = True) -> dict[str, Expected]:
+        """Every element's value and allowance, as whole arrays on the host.
+
+        Without `noise` the allowance is the bound alone, which is far quicker to find.
+        """
         whole = {
             name: Expected(np.empty(tensor.shape, _widest(tensor.dtype)), np.empty(tensor.shape))
             for name, tensor in self.call.outputs.items()
@@ -73,25 +93,24 @@ class Judge:
 
         def fill_tile(tile: Tile) -> None:
             reference = self.reference(tile)
-            for name, expected in reference.full.items():
-                reference.part(name, whole[name].value)[...] = expected.value
-                reference.part(name, whole[name].bound)[...] = expected.bound
+            for name in tile:
+                expected = reference.expected(name) if noise else reference.bounded[name]
+                reference.part(name, whole[name].value)[...] = self.xp.on_host(expected.value)
+                reference.part(name, whole[name].bound)[...] = self.xp.on_host(expected.bound)
 
-        in_parallel(fill_tile, self.tiles)
+        self._on_each(fill_tile, self.tiles)
         return whole
 
-    def sample(self, thorough: bool = True) -> dict[str, Expected]:
-        """The first tile of each output that has elements."""
-        found: dict[str, Expected] = {}
-        with np.errstate(all="ignore"):
-            for tile in self.tiles:
-                found |= self.reference(tile, thorough).quick if tile.keys() - found else {}
-        return {name: found[name] for name in self.call.outputs if name in found}
+    def samples(self) -> dict[str, TileReference]:
+        """The first tile of each output that has elements. It always gets the noise test."""
+        return {name: self._samples[name] for name in self.call.outputs if name in self._samples}
 
     def judge(self, outputs: Mapping[str, Array]) -> list[OutputResult]:
         """One result for each output given, whose shape and dtype must be right."""
         self.check_pinned()
         results = self._judge(outputs)
+        if any(each.failed for each in results) and self._native:
+            results = self._beside_native(outputs, results)
         for attr in self.call.op.attrs if any(each.failed for each in results) else ():
             if (
                 isinstance(attr, Float)
@@ -99,6 +118,9 @@ class Judge:
                 and self.call.attrs[attr.name] == attr.default
             ):
                 results = self._under_rival(attr, outputs, results)
+        caveats = (step.primitive.caveat(step) for step in self.graph.steps)
+        for result in results[:1]:
+            result.notes += dict.fromkeys(filter(None, caveats))
         return results
 
     def excess(self, name: str, output: Array) -> Array:
@@ -108,10 +130,10 @@ class Judge:
         def fill_tile(tile: Tile) -> None:
             reference = self.reference(tile)
             part = reference.part(name, whole)
-            for test in self._compare(reference, name, output)[1].values():
-                np.fmax(part, test.excess, out=part)
+            for test in self._compare(reference, name, output).tests.values():
+                np.fmax(part, self.xp.on_host(test.excess), out=part)
 
-        in_parallel(fill_tile, [tile for tile in self.tiles if name in tile])
+        self._on_each(fill_tile, [tile for tile in self.tiles if name in tile])
         return whole
 
     def first_mismatch(self, name: str, output: Array) -> int | None:
@@ -119,11 +141,12 @@ class Judge:
 
         def search(tile: Tile) -> list[int]:
             reference = self.reference(tile)
-            wrong = (test.excess > 1 for test in self._compare(reference, name, output)[1].values())
+            tests = self._compare(reference, name, output).tests
+            wrong = (test.excess > 1 for test in tests.values())
             places = (reference.index(name, int(each.argmax())) for each in wrong if each.any())
             return [int(np.ravel_multi_index(place, output.shape)) for place in places]
 
-        found = in_parallel(search, [tile for tile in self.tiles if name in tile])
+        found = self._on_each(search, [tile for tile in self.tiles if name in tile])
         return min((flat for each in found for flat in each), default=None)
 
     def check_pinned(self) -> list[str]:
@@ -159,15 +182,18 @@ class Judge:
         disputed = {name: np.zeros(pinned.shape, bool) for name, pinned in self._pinned.items()}
 
         def check(tile: Tile) -> None:
-            reference = replace(self.reference(tile), profile=PORTABLE)
+            reference = self._new_reference(tile, PORTABLE)
             for name in self._pinned.keys() & tile:
                 pinned = nearest(
                     reference.part(name, self._pinned[name]), self.call.outputs[name].dtype
                 )
                 own = against_tolerance(pinned, reference.rounded(name), self.declared[name], True)
-                derived = reference.against_bound(name, pinned)
+                if own.all_decided and not own.fails:
+                    continue
+                dtype = self.call.outputs[name].dtype
+                derived = against_bound(pinned, reference.expected(name), dtype)
                 if (wrong := ~(own.excess <= 1) & (derived.excess > 1)).any():
-                    at = _element(reference, name, pinned, derived, "derived", int(wrong.argmax()))
+                    at = element(reference, name, pinned, derived, "derived", int(wrong.argmax()))
                     raise Contradiction(
                         f"the fixture contradicts the spec: {name}{at.index} is pinned at "
                         f"{spelt(at.got)}, but the reference is {spelt(at.wanted)} "
@@ -188,18 +214,74 @@ class Judge:
         for value in reference.rounded(name):
             yield np.where(reference.part(name, self._disputed[name]), value, pinned)
 
-    def _judge(self, outputs: Mapping[str, Array]) -> list[OutputResult]:
-        wanted = [tile for tile in self.tiles if tile.keys() & outputs]
-        # Reshaping copies an array that is not contiguous, so it is done only once.
-        shaped = {
-            name: a.reshape(self.graph.shape_of(name)) for name, a in outputs.items() if a.size
-        }
-        parts = in_parallel(partial(self._judge_tile, shaped, False), wanted)
-        if len(parts) > 1 and any(each.undecided for part in parts for each in part.values()):
-            # Otherwise tiles that pass the quick bound could vouch for like tiles that are
-            # wrong, and that the full bound leaves undecided.
-            parts = in_parallel(partial(self._judge_tile, shaped, True), wanted)
-        return [_merged(name, [part[name] for part in parts if name in part]) for name in outputs]
+    @cached_property
+    def _samples(self) -> dict[str, TileReference]:
+        samples: dict[str, TileReference] = {}
+        for tile in self.tiles:
+            if tile.keys() - samples:
+                samples |= dict.fromkeys(tile, self._new_reference(tile))
+        return samples
+
+    @cached_property
+    def _clear_below(self) -> dict[str, float]:
+        """The share of the bound that the noise test allows on each output's sample.
+
+        Another tile whose errors all stay below that share would most likely pass it too.
+        """
+        if len(self.tiles) == len({id(each) for each in self._samples.values()}):
+            return {}
+        with np.errstate(all="ignore"):
+            return {name: sample.share_allowed(name) for name, sample in self._samples.items()}
+
+    @cached_property
+    def _native(self) -> Mapping[str, Array]:
+        """The outputs of the user's own reference, if the op is one and it can run."""
+        native = op_of(self.call).native
+        if native is None or self.overflow:
+            return {}
+        try:
+            return native(self.call, self.inputs)
+        except Exception:  # Such as a type that PyTorch lacks on this device. The failure stands.
+            return {}
+
+    def _new_reference(self, tile: Tile, profile: Profile | None = None) -> TileReference:
+        profile = profile or self.rules.profile
+        return TileReference(self.call, self.model, self.inputs, tile, profile)
+
+    def _on_each(self, work: Callable[[Tile], Found], tiles: Sequence[Tile]) -> list[Found]:
+        _ = self._clear_below  # Found once, before any thread needs it.
+        return in_parallel(work, tiles) if self.xp.is_on_host else [work(tile) for tile in tiles]
+
+    def _judge(self, outputs: Mapping[str, Array], native: bool = False) -> list[OutputResult]:
+        def shaped(arrays: Mapping[str, Array]) -> dict[str, Array]:
+            """Reshaping copies an array that is not contiguous, so it is done only once."""
+            filled = (name for name in outputs if self.call.outputs[name].size)
+            return {name: arrays[name].reshape(self.graph.shape_of(name)) for name in filled}
+
+        given, beside = shaped(outputs), shaped(self._native) if native else {}
+
+        def judge_tile(tile: Tile) -> dict[str, OutputResult]:
+            reference = self.reference(tile)
+            return {
+                name: self._compare(reference, name, given[name], beside.get(name)).result()
+                for name in given
+                if name in tile
+            }
+
+        parts = self._on_each(judge_tile, [tile for tile in self.tiles if tile.keys() & outputs])
+        return [merged(name, [part[name] for part in parts if name in part]) for name in outputs]
+
+    def _beside_native(
+        self, outputs: Mapping[str, Array], results: list[OutputResult]
+    ) -> list[OutputResult]:
+        failed = {each.name: outputs[each.name] for each in results if each.failed}
+        excused = {each.name: each for each in self._judge(failed, native=True) if not each.failed}
+        for result in excused.values():
+            result.notes.append(
+                f"{result.name} errs by more than rounding explains, but so does the reference "
+                "when PyTorch runs it, and that is what widened the allowance"
+            )
+        return [excused.get(each.name, each) for each in results]
 
     def _under_rival(
         self, attr: Float, outputs: Mapping[str, Array], results: list[OutputResult]
@@ -211,9 +293,9 @@ class Judge:
             return results
         if self.admits_rivals and not any(each.undecided for each in theirs):
             return theirs
-        if self.overflow:  # What follows needs every element's value.
+        if self.overflow or not self.xp.is_on_host:  # What follows needs every element's value.
             return results
-        expected = rival.expected()
+        expected = rival.expected(noise=False)
         for result in results:
             got, value = outputs[result.name].astype(float), expected[result.name].value
             if result.failed and np.allclose(got, value, _LOOK_ALIKE, 0):
@@ -223,89 +305,29 @@ class Judge:
                 )
         return results
 
-    def _judge_tile(
-        self, outputs: Mapping[str, Array], thorough: bool, tile: Tile
-    ) -> dict[str, OutputResult]:
-        reference = self.reference(tile, thorough=thorough)
-        return {
-            name: self._summarize(reference, name, *self._compare(reference, name, output))
-            for name, output in outputs.items()
-            if name in tile
-        }
-
     def _compare(
-        self, reference: TileReference, name: str, output: Array
-    ) -> tuple[Array, dict[Test, Comparison]]:
-        got = widen(reference.part(name, output), _widest(output.dtype.name))
+        self, reference: TileReference, name: str, output: Array, native: Array | None = None
+    ) -> TileResult:
+        def part(whole: Array) -> Array:
+            cut, dtype = reference.part(name, whole), _widest(self.call.outputs[name].dtype)
+            return widen(cut, dtype) if isinstance(cut, np.ndarray) else self.xp.array(cut, dtype)
+
+        found = TileResult(reference, name, got := part(output))
         declared = self.declared.get(name, Declared())
         if declared.regenerated and self.rules.is_wider_than_default:
             declared = replace(declared, tolerance=None, rel_tolerance=None)
         nan_binds = declared.allow_nan or name in self._pinned
-        tests: dict[Test, Comparison] = {}
         if self.rules.tolerance != "declared":
-            tests["derived"] = reference.against_bound(name, got)
+            is_sample = reference is self._samples[name]
+            clear_below = 0.0 if is_sample else self._clear_below.get(name, 0.0)
+            found.derived = reference.assess(name, got, clear_below)
+            if native is not None and found.derived.fails:
+                found.derived = reference.assess_beside(name, got, part(native))
         if self.rules.tolerance != "derived" and (declared.has_tolerance or nan_binds):
             wants = self._wants(reference, name)
-            tests["declared"] = against_tolerance(got, wants, declared, nan_binds)
-        return got, tests
-
-    def _summarize(
-        self, reference: TileReference, name: str, got: Array, tests: dict[Test, Comparison]
-    ) -> OutputResult:
-        result = OutputResult(name=name, elements=got.size)
-        if not any(test.all_decided for test in tests.values()):
-            undecided = [np.ones(got.shape, bool), *(np.isnan(t.excess) for t in tests.values())]
-            result.undecided = int(np.all(undecided, 0).sum())
-        result.failed = [kind for kind, test in tests.items() if test.fails]
-        if not result.failed:
-            if "derived" in tests and (bias := reference.bias(name, got, tests["derived"])):
-                result.failed, result.mismatches = ["bias"], bias.elements
-                result.bias = (
-                    f"they imply a {bias.statistic} that is off by {bias.error:+.2g}, "
-                    f"and rounding explains +/-{bias.allowed:.2g}"
-                )
-            return result
-        wrong = np.any([test.excess > 1 for test in tests.values()], 0)
-        result.mismatches = int(wrong.sum())
-        test = tests[kind := result.failed[0]]
-        result.worst = _element(reference, name, got, test, kind, int(np.nanargmax(test.excess)))
-        dtype = self.call.outputs[name].dtype
-        result.worst_case_rejects = against_bound(got, reference.worst_case[name], dtype).fails
-        if kind == "declared":
-            inside = reference.against_bound(name, got).excess <= 1
-            result.stricter_than_op = bool(np.all(inside | ~wrong))
-        return result
-
-
-def _element(
-    reference: TileReference, name: str, got: Array, test: Comparison, kind: Test, local: int
-) -> Element:
-    got_value, wanted, allowed, excess = (
-        np.broadcast_to(each, got.shape).flat[local].item()
-        for each in (got, test.wanted, test.allowed, test.excess)
-    )
-    wanted = type(got_value)(wanted)  # A declared test holds even an integer in float64.
-    index = reference.index(name, local)
-    return Element(
-        index=index, got=got_value, wanted=wanted, allowed=allowed, excess=excess, test=kind
-    )
+            found.declared = against_tolerance(got, wants, declared, nan_binds)
+        return found
 
 
 def _widest(dtype: str) -> str:
     return "float64" if dtype in FORMATS else dtype
-
-
-def _merged(name: str, parts: list[OutputResult]) -> OutputResult:
-    failing = [part for part in parts if part.failed]
-    worst = (part.worst for part in failing if part.worst)
-    return OutputResult(
-        name=name,
-        elements=sum(part.elements for part in parts),
-        undecided=sum(part.undecided for part in parts),
-        mismatches=sum(part.mismatches for part in parts),
-        failed=sorted({kind for part in failing for kind in part.failed}, reverse=True),
-        worst=max(worst, key=lambda at: (at.test == "derived", at.excess), default=None),
-        worst_case_rejects=any(part.worst_case_rejects for part in failing),
-        bias=next((part.bias for part in failing if part.bias), None),
-        stricter_than_op=bool(failing) and all(part.stricter_than_op for part in failing),
-    )

@@ -1,65 +1,138 @@
 """The reference for one tile of a case, in as much detail as its comparison needs."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
 
-from opgauge.judge.bias import Bias, find_bias
 from opgauge.judge.compare import Comparison, against_bound
+from opgauge.judge.decided import too_wide
+from opgauge.judge.ensemble import Ensemble
+from opgauge.judge.noise import MEMBERS, Finding, Spread
 from opgauge.reference.ir.evaluation import Tile, evaluate
 from opgauge.reference.ir.graph import Graph
 from opgauge.reference.ir.regions import cut, extents, indices
 from opgauge.reference.numerics.bounded import Bounded, Expected
 from opgauge.reference.numerics.profiles import Profile
+from opgauge.spec.arrays import Namespace, namespace
 from opgauge.spec.dtypes import nearest
-from opgauge.spec.formats import Array
+from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.signature import Call
+
+_STAGES = (4, 8, MEMBERS)
+"""Most outputs pass on the first few members."""
+_ROOM = 3
+"""All the members may give this many times the allowance that the first few lead one to expect."""
+_LOST_IN_FLOAT64 = 2.0**-29
+"""A sum that cancels to this share of its allowance is zero, but for the reference's own error."""
+_BESIDE_NATIVE = 2
+"""A kernel may err this many times as much as the function that it is judged against."""
+
+
+@dataclass(frozen=True)
+class Assessment:
+    elements: Comparison
+    findings: list[Finding] = field(default_factory=list)
+    resolution: float = math.inf
+    """Of the noise test."""
+
+    @property
+    def fails(self) -> bool:
+        return self.elements.fails or any(each.excess > 1 for each in self.findings)
 
 
 @dataclass
 class TileReference:
-    """Most tiles pass the quick bound and need nothing else."""
-
     call: Call
     graph: Graph
     inputs: Mapping[str, Array]
     tile: Tile
     profile: Profile
-    thorough: bool = False
     # Not cached_property, whose lock in Python 3.11 would let one tile run at a time.
-    _known: dict[tuple[Profile, bool], dict[str, Expected]] = field(default_factory=dict)
+    _bounded: dict[str, Expected] = field(default_factory=dict, init=False)
+    _ensemble: Ensemble | None = field(default=None, init=False)
 
     @property
-    def quick(self) -> dict[str, Expected]:
-        return self._under(self.profile, self.thorough)
+    def xp(self) -> Namespace:
+        return namespace(next(iter(self.inputs.values())))
 
     @property
-    def full(self) -> dict[str, Expected]:
-        return self._under(self.profile, thorough=True)
+    def bounded(self) -> dict[str, Expected]:
+        """By the bound alone."""
+        if not self._bounded:
+            for name, expected in self._evaluate(self.graph).items():
+                self._bounded[name] = self._marked(name, expected)
+        return self._bounded
 
-    @property
-    def worst_case(self) -> dict[str, Expected]:
-        return self._under(self.profile.worst_case(), thorough=True)
+    def expected(self, name: str, members: int = MEMBERS) -> Expected:
+        """With the tighter of the bound and the noise test's allowance."""
+        spread = self._spread(name, members)
+        return self._narrowed(name, spread)[0] if spread else self.bounded[name]
+
+    def estimated(self, name: str, margin: float = 1.0) -> Expected:
+        """About what `expected` would give, for a quarter of the work."""
+        if (spread := self._spread(name, _STAGES[0])) is None:
+            return self.bounded[name]
+        return self._narrowed(name, spread, margin / spread.share**0.5)[0]
+
+    def share_allowed(self, name: str) -> float:
+        """The noise test's allowance over the bound, on average."""
+        xp, bound = self.xp, self.bounded[name].bound
+        shares = xp.where(bound > 0, self.estimated(name).bound / bound, 1.0)
+        return float(xp.mean(xp.where(bound < math.inf, shares, 0.0)))
 
     def rounded(self, name: str) -> Iterator[Array]:
         """The output rounded to its dtype: as written, then with other permitted roundings."""
         dtype = self.call.outputs[name].dtype
-        yield nearest(self.quick[name].value, dtype)
+        yield nearest(self.bounded[name].value, dtype)
         for graph in _rounding_variants(self.graph, self.profile):
-            yield nearest(self._evaluate(graph, Bounded(self.profile, False))[name].value, dtype)
+            yield nearest(self._evaluate(graph)[name].value, dtype)
 
-    def against_bound(self, name: str, got: Array) -> Comparison:
-        dtype = self.call.outputs[name].dtype
-        comparison = against_bound(got, self.quick[name], dtype)
-        return against_bound(got, self.full[name], dtype) if comparison.fails else comparison
+    def assess(self, name: str, got: Array, clear_below: float = 0.0) -> Assessment:
+        """The noise test is left out if no error reaches that share of a bound that decides."""
+        bounded, dtype = self.bounded[name], self.call.outputs[name].dtype
+        if (first := against_bound(got, bounded, dtype)).all_decided:
+            if first.fails or first.peak < clear_below or not self.xp.largest(bounded.bound):
+                return Assessment(first)
+        elif first.peak < clear_below and bounded.undecided is not None:
+            usual = self._marked(name, Expected(bounded.value, bounded.bound * clear_below))
+            if (likely := against_bound(got, usual, dtype)).all_decided and not likely.fails:
+                return Assessment(likely)
+        for members in _STAGES:
+            if (spread := self._spread(name, members)) is None:
+                return Assessment(first)
+            if spread.share < 1 and not first.all_decided and not self._has_room(name, spread):
+                continue
+            expected, counted = self._narrowed(name, spread)
+            found = Assessment(against_bound(got, expected, dtype))
+            if not found.fails:
+                found = replace(found, findings=spread.findings(got, counted))
+            if not found.fails:
+                return replace(found, resolution=spread.resolution())
+            if spread.share == 1:
+                break
+        return found
 
-    def bias(self, name: str, got: Array, derived: Comparison) -> Bias | None:
-        if self.call.outputs[name].dtype != "float32":
-            return None
-        part = self.graph.outputs[name], self.tile[name]
-        return find_bias(self.graph, self.inputs, part, got, derived.excess, self.profile)
+    def assess_beside(self, name: str, got: Array, native: Array) -> Assessment:
+        """With each limit raised as far as the user's own reference needs, and as much again."""
+        if (spread := self._spread(name, MEMBERS)) is None:
+            return self.assess(name, got)
+        (expected, counted), dtype = self._narrowed(name, spread), self.call.outputs[name].dtype
+        if (leeway := _leeway(against_bound(native, expected, dtype).peak)) > 1:
+            wider = Expected(expected.value, expected.bound * leeway, expected.undecided)
+            expected = self._marked(name, wider)
+        leeways = [_leeway(each.excess) for each in spread.findings(native, counted)]
+        findings = [
+            own._replace(allowed=own.allowed * more)
+            for own, more in zip(spread.findings(got, counted), leeways, strict=True)
+        ]
+        resolution = spread.resolution() * max(leeways[:2])
+        return Assessment(against_bound(got, expected, dtype), findings, resolution)
+
+    def worst_case_rejects(self, name: str, got: Array) -> bool:
+        return replace(self, profile=self.profile.worst_case()).assess(name, got).fails
 
     def part(self, name: str, output: Array) -> Array:
         """A view of this tile of a whole output."""
@@ -73,28 +146,71 @@ class TileReference:
         flat = np.ravel_multi_index(place, self.graph.shape_of(name)) if region else 0
         return [int(i) for i in np.unravel_index(flat, self.call.outputs[name].shape)]
 
-    def _under(self, profile: Profile, thorough: bool) -> dict[str, Expected]:
-        if (key := (profile, thorough)) not in self._known:
-            self._known[key] = self._evaluate(self.graph, Bounded(profile, thorough))
-        return self._known[key]
-
-    def _evaluate(self, graph: Graph, arithmetic: Bounded) -> dict[str, Expected]:
+    def _evaluate(self, graph: Graph) -> dict[str, Expected]:
+        arithmetic, types = Bounded(self.profile, self.xp), self.call.outputs
         balls = evaluate(graph, arithmetic, self.inputs, self.tile)
-        types = self.call.outputs
         return {name: arithmetic.store(ball, types[name].dtype) for name, ball in balls.items()}
+
+    def _spread(self, name: str, members: int) -> Spread | None:
+        if self.profile.any_order or self.call.outputs[name].dtype not in FORMATS:
+            return None
+        if self._ensemble is None:
+            rules = Bounded(self.profile, self.xp)
+            self._ensemble = Ensemble(self.call, self.graph, self.inputs, self.tile, rules)
+        return self._ensemble.spread(name, members)
+
+    def _too_wide(self, name: str, allowance: Array) -> Array | None:
+        format = FORMATS.get(self.call.outputs[name].dtype)
+        return format and too_wide(self.bounded[name].value, allowance, format)
+
+    def _marked(self, name: str, expected: Expected) -> Expected:
+        """With the elements whose bound is too wide as undecided."""
+        format = FORMATS.get(self.call.outputs[name].dtype)
+        if format is None or (wide := too_wide(expected.value, expected.bound, format)) is None:
+            return expected
+        doubted = wide if expected.undecided is None else wide | expected.undecided
+        return replace(expected, undecided=doubted)
+
+    def _has_room(self, name: str, spread: Spread) -> bool:
+        return self._too_wide(name, spread.allowance() * (_ROOM / spread.share**0.5)) is None
+
+    def _narrowed(self, name: str, spread: Spread, factor: float = 1.0) -> tuple[Expected, Array]:
+        """Also gives the elements on which the noise test has a say."""
+        xp, bounded, allowance = self.xp, self.bounded[name], spread.allowance() * factor
+        # The value has the roundings that its op is written with, and the centre has none.
+        allowance = allowance + abs(spread.centre - bounded.value)
+        counted = allowance < math.inf
+        if (wide := self._too_wide(name, allowance)) is not None:
+            cancels = abs(bounded.value) < _LOST_IN_FLOAT64 * allowance
+            counted = counted & (~wide | (cancels & (self.graph.reduction > 1)))
+        bound = xp.where(counted, xp.minimum(bounded.bound, allowance), bounded.bound)
+        doubted = None if bounded.undecided is None else bounded.undecided & ~counted
+        undecided = doubted if doubted is not None and xp.any(doubted) else None
+        return replace(bounded, bound=bound, undecided=undecided), counted
+
+
+def _leeway(native_excess: float) -> float:
+    """An overflow in the user's reference excuses nothing."""
+    return max(1.0, _BESIDE_NATIVE * native_excess) if native_excess < math.inf else 1.0
 
 
 def _rounding_variants(graph: Graph, profile: Profile) -> Iterator[Graph]:
-    """The graph with every other choice of the roundings that a kernel may leave out."""
+    """The graph with other choices of the roundings that a kernel may leave out."""
     free = [
         step
         for step in graph.steps
         if step.primitive.name == "round"
         and not (step.params["required"] and profile.insists(step.params["to"]))
     ]
-    for choice in product((False, True), repeat=len(free)):
+    holds = [step for step in graph.steps if step.primitive.name == "hold"]
+    choices = [
+        *(zip(free, each, strict=True) for each in product((False, True), repeat=len(free))),
+        *([(step, True)] for step in holds),
+        [(step, True) for step in holds],
+    ]
+    for choice in choices:
         steps = list(graph.steps)
-        for step, applied in zip(free, choice, strict=True):
+        for step, applied in choice:
             steps[step.number] = step.with_params(applied=applied)
         if tuple(steps) != graph.steps:
             yield replace(graph, steps=tuple(steps))

@@ -2,23 +2,38 @@
 
 from collections.abc import Sequence
 
+from opgauge.judge.decided import MOST_UNDECIDED
 from opgauge.results import OutputResult, Status
 
 _TESTS = {"derived": "the derived bound", "declared": "the declared tolerance"}
 
 
 def verdict(outputs: Sequence[OutputResult]) -> tuple[Status, str]:
-    """The status, with a one-line reason for anything but a pass."""
-    if failed := [output for output in outputs if output.failed]:
+    """The status, with a one-line reason for anything but a pass. Every output must pass."""
+    if failed := [output for output in outputs if output.status == "fail"]:
         return "fail", "; ".join(map(_headline, failed))
-    elements = sum(output.elements for output in outputs)
-    if elements and elements == sum(output.undecided for output in outputs):
-        return "inapplicable", "nothing could be decided: no element has a bound or a tolerance"
+    if undecided := [output for output in outputs if output.status == "inapplicable"]:
+        return "inapplicable", "; ".join(map(_why_undecided, undecided))
     return "pass", ""
+
+
+def status_of(output: OutputResult) -> Status:
+    if output.failed:
+        return "fail"
+    too_many = output.undecided > MOST_UNDECIDED * output.elements
+    return "inapplicable" if too_many or (output.resolution or 0) >= 1 else "pass"
 
 
 def _headline(output: OutputResult) -> str:
     share = f"{output.mismatches:,} of {output.elements:,}"
-    if not (tests := " and ".join(_TESTS[test] for test in output.failed if test != "bias")):
-        return f"{output.name}: {share} elements have an error that rounding does not explain"
+    if not (tests := " and ".join(_TESTS[test] for test in output.failed if test in _TESTS)):
+        return f"{output.name}: {share} elements together fail the noise test"
     return f"{output.name}: {share} elements mismatch, outside {tests}"
+
+
+def _why_undecided(output: OutputResult) -> str:
+    if output.undecided == output.elements:
+        return f"nothing could be decided in {output.name}: rounding or overflow may swamp it"
+    if output.undecided > MOST_UNDECIDED * output.elements:
+        return f"too little could be decided in {output.name}: rounding or overflow may swamp it"
+    return f"too little could be decided in {output.name}: zeros would pass too"

@@ -40,7 +40,7 @@ def flat_index(text: str, shape: Shape) -> int:
 
 
 def explain_element(judge: Judge, output: str, flat: int) -> Iterator[str]:
-    graph, tensor, profile = judge.graph, judge.call.outputs[output], judge.rules.profile
+    graph, tensor, profile = judge.model, judge.call.outputs[output], judge.rules.profile
     place = np.unravel_index(flat, graph.shape_of(output))
     tile = {output: tuple(range(i, i + 1) for i in place)}
 
@@ -54,7 +54,7 @@ def explain_element(judge: Judge, output: str, flat: int) -> Iterator[str]:
         bounds = [bound(steps) for steps in range(len(graph.steps) + 1)]
     [nearest] = pinned_values(exact, tensor.dtype)
     symbols = {v: k for k, v in judge.call.attrs.items() if isinstance(v, float) and v % 0.5}
-    yield from formula_lines(graph, symbols)
+    yield from formula_lines(judge.graph, symbols)
     yield ""
     yield f"{output}{[int(i) for i in np.unravel_index(flat, tensor.shape)]}"
     yield f"  exact value   {mp().nstr(exact.item(), 25)}"

@@ -1,5 +1,7 @@
 """Correct kernels, as varied as real ones. Rejecting any of them is a false alarm."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from opgauge.planted.addressing import indices, views
@@ -7,6 +9,7 @@ from opgauge.planted.catalogue import Change, Planted
 from opgauge.planted.changes import with_steps, words
 from opgauge.planted.online import online_total
 from opgauge.planted.simulation import Outputs, Simulation, Word, f32, in_lanes, serial
+from opgauge.reference.eager import with_eager_roundings
 from opgauge.spec.formats import FORMATS, Array
 
 
@@ -55,6 +58,13 @@ def _rounding(applied: bool) -> Change:
     return change
 
 
+def _eager(kernel: Simulation) -> Outputs:
+    dtypes = {name: tensor.dtype for name, tensor in kernel.call.outputs.items()}
+    held = replace(kernel, graph=with_eager_roundings(kernel.graph, dtypes))
+    holds = (step for step in held.graph.steps if step.primitive.name == "hold")
+    return with_steps(held, [step.with_params(applied=True) for step in holds]).outputs
+
+
 def _split(rows: Array) -> Array:
     """Eight partial sums of equal length, of which the last takes what remains."""
     return serial(in_lanes(rows, -(-rows.shape[1] // 8)).sum(2))
@@ -73,6 +83,7 @@ CONTROLS = [
     Planted("a truncating store", words(store=_truncated)),
     Planted("every permitted rounding", _rounding(True), "permitted_rounding"),
     Planted("no permitted rounding", _rounding(False), "permitted_rounding"),
+    Planted("every elementwise step rounded to T", _eager),
     Planted("a serial sum", words(row_sum=serial), "float_sum"),
     Planted("a backwards sum", words(row_sum=lambda rows: serial(rows[:, ::-1])), "float_sum"),
     Planted("a tree sum", words(row_sum=_tree), "float_sum"),

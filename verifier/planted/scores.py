@@ -116,10 +116,10 @@ def by_dtype(cases: Iterable[Case]) -> dict[str, list[Case]]:
 class _Remembering(Judge):
     """Keeps each tile's reference, which a judge of one kernel drops to save memory."""
 
-    _references: dict[tuple[int, bool], TileReference] = field(default_factory=dict)
+    _references: dict[int, TileReference] = field(default_factory=dict)
 
-    def reference(self, tile: Tile, thorough: bool = False) -> TileReference:
-        return self._references.setdefault((id(tile), thorough), super().reference(tile, thorough))
+    def reference(self, tile: Tile) -> TileReference:
+        return self._references.setdefault(id(tile), super().reference(tile))
 
     def of_tile(self, tile: Tile) -> Judge:
         self.check_pinned()  # On every tile, since a copy keeps what that finds.

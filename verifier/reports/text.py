@@ -84,6 +84,11 @@ def details(output: "OutputResult") -> list[str]:
         )
     if output.bias:
         lines.append(f"bias: {output.bias}")
+    if output.noise:
+        lines.append(f"noise: {output.noise}")
+    if output.status == "pass" and output.resolution:
+        lines.append(f"{output.name} is judged to a relative error of {output.resolution:.1g}")
+    lines += [f"note: {note}" for note in output.notes]
     lines += [f"diagnosis: {line}" for line in output.diagnosis]
     if output.undecided:
         lines.append(f"{output.undecided:,} of {output.elements:,} undecided in {output.name}")

@@ -20,6 +20,7 @@ from opgauge.reference.ir.regions import Region, broadcast_from, whole
 from opgauge.reference.numerics.ball import Ball
 from opgauge.reference.numerics.bounded import Bounded
 from opgauge.reference.numerics.exact import real
+from opgauge.reference.numerics.member import Member
 from opgauge.spec.arrays import Namespace, numpy_namespace
 from opgauge.spec.errors import InvalidInput
 from opgauge.spec.formats import FORMATS, Array
@@ -104,7 +105,7 @@ class Opaque(Primitive):
             return Ball(ball.value, ball.full(math.inf))
         return ball.forget(ball.full(rules.xp.array(not all(x.exact for x in operands), "bool")))
 
-    def noise(self, member: Any, *operands: Array, call: _Call) -> Array:
+    def noise(self, member: Member, *operands: Array, call: _Call) -> Array:
         """Whatever it reduces, it errs as a sum would: by that much in each term and in all."""
         xp, ulp = member.xp, member.profile.working.ulp
         share = 0.0 if call.pointwise else ulp * math.sqrt(call.terms / 12)
@@ -121,6 +122,7 @@ class Opaque(Primitive):
 
         value = self.compute(xp, *map(moved, operands), call=call)
         if call.result.dtype not in FORMATS:
+            member.facts.undefined |= bool(xp.any(value != member.recall(lambda: value)))
             return value
         size = xp.where(xp.isfinite(value), abs(value), 0.0)
         return member.approximated(value, size * (share + _LIBRARY_ULPS * ulp), value)

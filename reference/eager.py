@@ -1,0 +1,104 @@
+"""The roundings that an op has when it is written one operation at a time, as in eager PyTorch.
+
+Any elementwise intermediate may be held in T, and so may the result and the operands of a matrix
+product. A statistic may not: that is a reduction, or whatever is computed from those alone.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from opgauge.reference.ir.graph import Graph
+from opgauge.reference.ir.primitive import Step
+from opgauge.reference.primitives.arithmetic import Extreme, Negative
+from opgauge.reference.primitives.conversions import HOLD, Convert, Hold, Round
+from opgauge.reference.primitives.leaves import Input
+from opgauge.reference.primitives.logic import Where
+from opgauge.reference.primitives.movement import Movement
+from opgauge.reference.primitives.products import MatMul
+from opgauge.reference.primitives.reductions import Extremum, Reduction
+from opgauge.spec.formats import BFLOAT16, FLOAT16, FLOAT32, FORMATS, Format
+from opgauge.spec.signature import TensorType
+
+_SELECTING = (Movement, Convert, Where, Extreme, Extremum, Negative)
+"""Rounding before one of these is the same as rounding after it."""
+
+
+def with_eager_roundings(graph: Graph, output_dtypes: Mapping[str, str]) -> Graph:
+    """T is a type that some output has, so a float32 result must have float32's accuracy."""
+    for format in (FLOAT16, BFLOAT16):
+        if stored := [name for name, dtype in output_dtypes.items() if dtype == format.name]:
+            graph = _Rewriting(format).of(graph, stored)
+    return graph
+
+
+class _Rewriting:
+    def __init__(self, held_in: Format) -> None:
+        self._format = held_in
+        self._steps: list[Step] = []
+        self._on_grid: set[int] = set()
+        """The new steps whose values a product can read without rounding them."""
+        self._unheld: dict[int, int] = {}
+
+    def of(self, graph: Graph, stored: Collection[str]) -> Graph:
+        data = self._data_steps(graph)
+        numbers: list[int] = []
+        for step in graph.steps:
+            args = [numbers[arg] for arg in step.args]
+            if isinstance(step.primitive, MatMul) and step.dtype in FORMATS:
+                args = [arg if arg in self._on_grid else self._hold(arg, None) for arg in args]
+            if step.params.get("to") == self._format and self._is_held(args[0]):
+                if step.params.get("required") is False:
+                    step = step.with_params(held=True)
+                else:
+                    args = [self._before_holding(args[0])]
+            number = self._append(replace(step, args=tuple(args)))
+            for about in step.primitive.holds if step.number in data else ():
+                number = self._hold(number, about)
+            numbers.append(number)
+        outputs = {name: numbers[number] for name, number in graph.outputs.items()}
+        outputs |= {name: self._before_holding(outputs[name]) for name in stored}
+        return Graph(tuple(self._steps), outputs)
+
+    def _data_steps(self, graph: Graph) -> set[int]:
+        """Those that depend on an input in T, other than through a reduction or a conversion."""
+        data: set[int] = set()
+        for step in graph.steps:
+            if isinstance(step.primitive, Input):
+                is_data = step.dtype == self._format.name
+            else:
+                stops = isinstance(step.primitive, Reduction | Convert) or step.dtype not in FORMATS
+                is_data = not (stops or data.isdisjoint(step.args))
+            if is_data:
+                data.add(step.number)
+        return data
+
+    def _is_held(self, number: int) -> bool:
+        step = self._steps[number]
+        return step.primitive is HOLD and step.params["to"] == self._format
+
+    def _before_holding(self, number: int) -> int:
+        """A value that is about to be rounded to T gains nothing from being held in T first."""
+        return self._unheld.get(number, number)
+
+    def _hold(self, number: int, about: float | None) -> int:
+        held, params = self._steps[number], {"to": self._format, "about": about}
+        types = (TensorType(held.dtype, held.shape),)
+        return self._append(Step(0, HOLD, (number,), types, held.shape, held.dtype, params))
+
+    def _append(self, step: Step) -> int:
+        number, selects = len(self._steps), isinstance(step.primitive, _SELECTING)
+        self._steps.append(replace(step, number=number))
+        if (
+            step.dtype not in FORMATS
+            or not step.args
+            or (isinstance(step.primitive, Hold | Round) and step.params["to"] != FLOAT32)
+            or (selects and self._on_grid.issuperset(step.args))
+        ):
+            self._on_grid.add(number)
+        if self._is_held(number):
+            self._unheld[number] = step.args[0]
+        elif selects and step.dtype in FORMATS and not self._unheld.keys().isdisjoint(step.args):
+            args = tuple(map(self._before_holding, step.args))
+            self._steps.append(replace(step, number=number + 1, args=args))
+            self._unheld[number] = number + 1
+        return number

@@ -1,0 +1,161 @@
+"""The errors that a member makes as it adds.
+
+An addition in effect rounds its term to the grid of the partial sum. So the error of a whole sum
+is found without a loop, and it leans when a real one would: where terms repeat, or are too small
+to register. Each function takes one sum in each row of a matrix, or else a product's operands.
+"""
+
+import math
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from opgauge.reference.numerics.member import Member, sawtooth
+from opgauge.reference.numerics.profiles import Profile
+from opgauge.spec.arrays import namespace
+from opgauge.spec.formats import Array
+
+_LANES = (2, 3, 4, 8, 16)
+_MOST_LANES = 32
+"""With this many or more, no partial sum exceeds that share of the sum of the magnitudes."""
+_PARTS = 4
+_RANDOM_COHERENCE = 3
+"""Unrelated roundings add up to less than this many standard deviations."""
+_TERMS_PER_TRUNCATION = 48
+"""A tensor core truncates once for 16 terms, and so loses a third of an ULP on average."""
+
+
+class _Additions(NamedTuple):
+    places: Array
+    """Each term, in units of the gap of a typical partial sum in the noisiest order."""
+    gap: Array
+    serial: Array
+    """The worst error of a few real serial sums."""
+    spread: Array
+    """The standard deviation of the error, if the roundings are unrelated."""
+
+
+def of_sum(member: Member, rows: Array, sums: Array, averages: bool, may_shift: bool) -> Array:
+    """A kernel that `averages` may divide each term first, and one that `may_shift` may take the
+    first term from them all.
+    """
+    xp = member.xp
+    if rows.shape[1] < 2 or not rows.shape[0]:
+        return xp.zeros_like(sums)
+    found = member.recall(lambda: _additions(rows, member.profile, averages, may_shift))
+    # On one grid the errors of opposite terms cancel, and in a real sum they meet different ones.
+    unrelated, scale = member.jitter(sums, found.spread / 4), 1 / member.scale()
+    if not member.errs:
+        return xp.zeros_like(sums)
+    rounded = xp.sum(sawtooth(found.places * scale), axis=1) * (found.gap / scale)
+    return rounded + unrelated + member.sign() * found.serial
+
+
+def _additions(rows: Array, profile: Profile, averages: bool, may_shift: bool) -> _Additions:
+    xp, n, working = namespace(rows), rows.shape[1], profile.working
+    forwards = xp.cumulative_sum(rows, axis=1)
+    backwards = forwards[:, -1:] - forwards + rows
+    size = xp.sum(abs(rows), axis=1)
+    ends = [size / _MOST_LANES, *(_largest_lane(rows, lanes) for lanes in _LANES if lanes < n)]
+    ends += [abs(forwards[:, -1] - n * rows[:, 0])] if may_shift else []
+    squares = [xp.vecdot(each, each) / n for each in (forwards, backwards)]
+    squares += [xp.vecdot(rows, rows) / 2, *(xp.square(end) / 3 for end in ends)]
+    gap = xp.sqrt(xp.max(xp.stack(squares), axis=0)) * working.ulp + profile.underflow
+    serial = xp.where(size > working.max, math.nan, 0.0)
+    for divisor, partials in product((1, n)[: 1 + averages], (forwards, backwards)):
+        gaps = working.gap(partials / divisor) * divisor
+        error = xp.vecdot(sawtooth(rows / gaps), gaps)
+        serial = xp.where(abs(error) > abs(serial), error, serial)
+    places = rows / gap[:, None]
+    variance = xp.sum(xp.minimum(places * places, 1 / 12), axis=1)
+    return _Additions(places, gap, serial, gap * xp.sqrt(variance))
+
+
+def _largest_lane(rows: Array, lanes: int) -> Array:
+    xp, steps = namespace(rows), rows.shape[1] // lanes
+    strided = xp.reshape(rows[:, : steps * lanes], (rows.shape[0], steps, lanes))
+    return xp.max(abs(xp.array(np.ones(steps)) @ strided), axis=1)
+
+
+def of_scan(member: Member, rows: Array) -> Array:
+    """The error of every partial sum. A parallel scan adds stretches that may be larger."""
+    xp, working = member.xp, member.profile.working
+
+    def gaps() -> Array:
+        counts, size = xp.array(np.arange(1, rows.shape[-1] + 1)), abs(rows)
+        prefix, most = (xp.cumulative_sum(each, axis=-1) for each in (rows, size))
+        typical = xp.sqrt(xp.cumulative_sum(prefix * prefix, axis=-1) / counts)
+        return xp.where(most > working.max, math.nan, working.gap(xp.maximum(abs(prefix), typical)))
+
+    gap = member.recall(gaps) / member.scale()
+    if not member.errs:
+        return xp.zeros_like(rows)
+    return xp.cumulative_sum(gap * sawtooth(rows / gap), axis=-1)
+
+
+def of_running_mean(member: Member, rows: Array, in_variance: bool) -> Array:
+    """What the roundings of Welford's running mean do to the mean, or else to the variance."""
+    xp, n = member.xp, rows.shape[1]
+
+    def updates() -> tuple[Array, Array]:
+        counts = xp.array(np.arange(1, n + 1))
+        means = xp.cumulative_sum(rows, axis=1) / counts
+        steps = xp.concat([xp.zeros_like(means[:, :1]), means[:, 1:] - means[:, :-1]], axis=1)
+        gaps = member.profile.working.gap(xp.maximum(abs(means), abs(means[:, -1:])))
+        effects = counts * (2 * (means - means[:, -1:]) - steps if in_variance else 1.0)
+        return steps / gaps, gaps * effects / n
+
+    if n < 2:
+        return xp.array(np.zeros(rows.shape[0]))
+    (places, effects), scale = member.recall(updates), member.scale()
+    if not member.errs:
+        return xp.zeros_like(places[:, 0])
+    return xp.vecdot(sawtooth(places * scale), effects) / scale
+
+
+def of_product(member: Member, a: Array, b: Array, y: Array) -> Array:
+    """Its terms are too many to round, so each element errs by as much as they would."""
+    spread, lean = member.recall(lambda: _product_errors(member, a, b, y))
+    errors = member.jitter(y, spread) + member.sign() * lean
+    return errors if member.errs else member.xp.zeros_like(y)
+
+
+def _product_errors(member: Member, a: Array, b: Array, y: Array) -> tuple[Array, Array]:
+    xp, profile, n = member.xp, member.profile, a.shape[-1]
+    a_size, b_size, step = abs(a), abs(b), -(-n // _PARTS)
+    size = a_size @ b_size
+    squares = xp.maximum(xp.square(y) + 1.5 * ((a * a) @ (b * b)), (size / _MOST_LANES) ** 2)
+    if n > _PARTS:  # Stretches and lanes whose sums cancel in the end.
+        for part in range(_PARTS):
+            for terms in (slice(part * step, (part + 1) * step), slice(part, None, _PARTS)):
+                squares = xp.maximum(squares, xp.square(_dense(a[..., terms]) @ b[..., terms, :]))
+    gap = xp.sqrt(squares / 3) * (profile.working.ulp / math.sqrt(2)) + profile.underflow
+    alike = xp.maximum(_coherence(a_size, profile), _coherence(b_size.mT, profile).mT)
+    lean = gap * math.sqrt(n / 12) * alike
+    if member.facts.narrow or profile.operands:
+        lean = lean + gap * (2 * n / _TERMS_PER_TRUNCATION)
+    lean = xp.where(size > profile.working.max, math.nan, lean)
+    return (gap * math.sqrt(n / 12) + lean) / math.sqrt(2), lean * xp.sign(y)
+
+
+def _dense(x: Array) -> Array:
+    """A copy, since NumPy multiplies strided matrices without BLAS."""
+    return x + 0.0
+
+
+def _coherence(rows: Array, profile: Profile) -> Array:
+    """By how many standard deviations adding up each row would err, beyond what chance gives.
+
+    Two sawteeth a quarter of a gap apart cannot both miss a lean by luck.
+    """
+    xp, n = namespace(rows), rows.shape[-1]
+    size = xp.sum(rows, axis=-1, keepdims=True)
+    squares = xp.zeros_like(size)
+    if n <= _RANDOM_COHERENCE**2:
+        return squares
+    for share in (math.sqrt(0.5), math.sqrt(0.2)):
+        places = rows / (size * (profile.working.ulp * share) + profile.underflow)
+        for errors in (sawtooth(places), sawtooth(places + 0.25) * xp.minimum(4 * places, 1.0)):
+            squares = squares + xp.square(xp.sum(errors, axis=-1, keepdims=True))
+    return xp.maximum(xp.sqrt(squares * (6 / n)) - _RANDOM_COHERENCE, 0.0)

@@ -1,0 +1,183 @@
+"""The arithmetic of one imagined correct kernel, which really makes every error that it may.
+
+A few members show how far apart correct kernels lie, which is far less than the bound. Each
+rounds on a grid of its own, so equal values err alike within a member and not between members.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any, TypeVar
+
+from opgauge.reference.ir.primitive import Step
+from opgauge.reference.numerics.ball import Ball, Radius
+from opgauge.reference.numerics.bounded import Bounded
+from opgauge.reference.numerics.profiles import Profile
+from opgauge.spec.arrays import Namespace, namespace
+from opgauge.spec.formats import FLOAT32, FORMATS, Array, Format
+
+Fact = TypeVar("Fact")
+
+CLOSE = 10
+"""A decision may go either way if its margin is within this many times a member's error."""
+_ON_THE_REAL_GRID = 4
+"""One member in this many does not scale its grid, since numbers in T are special on that one."""
+_LEAN = 0.18
+"""What a member adds to every rounding that need not be to nearest, in ULPs. It is half
+of what truncating loses on average."""
+_SYSTEMATIC = 0.22
+"""The share of a function's allowance that a member gives to each kind of systematic error. The
+whole allowance is then still within the limits of the noise test."""
+
+
+def is_on_the_real_grid(number: int) -> bool:
+    return number % _ON_THE_REAL_GRID == _ON_THE_REAL_GRID - 1
+
+
+def sawtooth(x: Array) -> Array:
+    """The error of rounding to a whole number."""
+    return namespace(x).round(x) - x
+
+
+@dataclass
+class Facts:
+    """What the evaluation without errors found, for all the members to use."""
+
+    rules: Bounded
+    narrow: bool
+    """Whether the call has tensors in half precision or less, and so may use tensor cores."""
+    undefined: bool = False
+    """Whether some integer has no certain value, which members have no way to show."""
+    found: dict[tuple[int, int], Any] = field(default_factory=dict)
+    steady: set[int] = field(default_factory=set)
+    """The identities of the arrays that are the same in every member."""
+
+
+class Member:
+    """The one without a `number` makes no errors, and must run first."""
+
+    def __init__(self, facts: Facts, number: int | None = None) -> None:
+        self.facts, self.number = facts, number
+        self.rules: Bounded = facts.rules
+        self.profile: Profile = facts.rules.profile
+        self.xp: Namespace = facts.rules.xp
+        self.errs = number is not None
+        self._real = number is not None and is_on_the_real_grid(number)
+        self._random, self._task, self._asked = Random(number), 0, 0
+
+    def apply(self, step: Step, operands: list[Array], params: Mapping[str, Any]) -> Array:
+        self._task, self._asked = self._task + 1, 0
+        return step.primitive.noise(self, *operands, **params)
+
+    def load(self, stored: Array) -> Array:
+        dtype = self.xp.dtype_of(stored)
+        return self.xp.array(stored, "float64" if dtype in FORMATS else dtype)
+
+    def move(self, movement: Callable[[Array], Array], value: Array) -> Array:
+        return movement(value)
+
+    def plain(self, value: Array) -> Array:
+        return self.xp.on_host(value)
+
+    def recall(self, find: Callable[[], Fact]) -> Fact:
+        """What `find` gave at this point of the evaluation without errors."""
+        self._asked += 1
+        if not self.errs:
+            self.facts.found[self._task, self._asked] = find()
+        fact: Fact = self.facts.found[self._task, self._asked]
+        return fact
+
+    def shared(self, compute: Callable[[], Array], *operands: Array) -> Array:
+        """`compute()`, which is done only once if no member has changed its operands."""
+        if not self.recall(lambda: all(id(x) in self.facts.steady for x in operands)):
+            return compute()
+        result = self.recall(compute)
+        self.facts.steady.add(id(result))
+        return result
+
+    def sign(self) -> float:
+        return self._random.choice((-1.0, 1.0)) * self.errs
+
+    def scale(self) -> float:
+        """By which to multiply numbers to put them on this member's grid."""
+        return 1.0 if self._real or not self.errs else 2 ** -self._random.random()
+
+    def order(self, count: int) -> list[int]:
+        return self._random.sample(range(count), count) if self.errs else list(range(count))
+
+    @property
+    def takes_the_other_side(self) -> bool:
+        """Of every close decision."""
+        return self.number is not None and self.number % 2 == 0
+
+    def rounded(self, x: Array, to: Format | None = None) -> Array:
+        """To the working format, unless another is given."""
+        profile, to = self.profile, to or self.profile.working
+        x, scale = self.flushed(x, to), self.scale()
+        nearest = profile.rounding == 0.5 if to == profile.working else profile.converts_to_nearest
+        lean = 0.0 if nearest else self.sign() * _LEAN * to.ulp
+        return to.round(x * scale) * ((1 + lean) / scale) if self.errs else x
+
+    def perhaps_rounded(self, x: Array, to: Format) -> Array:
+        """Of the members on the real grid, the first always rounds and the second never does."""
+        rounded = self.rounded(x, to)
+        if self.number is None or not self._real:
+            return rounded
+        turn = self.number // _ON_THE_REAL_GRID
+        return rounded if turn == 0 or (turn > 1 and self.sign() > 0) else x
+
+    def flushed(self, x: Array, held_in: Format) -> Array:
+        xp, tiny = self.xp, held_in.tiny
+        if self.profile.keeps_subnormals(held_in):
+            return x
+        any_small = self.recall(lambda: bool(xp.any((abs(x) < 2 * tiny) & (x != 0))))
+        flushes = any_small and self.takes_the_other_side and self.sign() > 0
+        return xp.where(abs(x) < tiny, 0.0, x) if flushes else x
+
+    def approximated(self, x: Array, allowance: Radius, argument: Array) -> Array:
+        """With an error of about `allowance`: partly each value's own, and partly systematic."""
+        xp = self.xp
+        if isinstance(allowance, float) and not allowance:
+            return x
+        if x.dtype != xp.float64:
+            self.facts.undefined |= self.recall(lambda: bool(xp.any(allowance != 0)))
+            return x
+        places, signs, sides = self.recall(
+            lambda: (_places(x), xp.sign(x), xp.sign(xp.array(argument)))
+        )
+        if not self.errs:
+            return x
+        constant, relative, odd = (_SYSTEMATIC * self.sign() for _ in range(3))
+        return x + allowance * (self._scattered(places) + constant + relative * signs + odd * sides)
+
+    def within_bound(self, bound: Callable[..., Ball], value: Array, *operands: Array) -> Array:
+        """`value`, with the error that its `bound` rule allows on exact operands."""
+        allowance = self.recall(lambda: bound(self.rules, *map(Ball, operands)).radius)
+        return self.approximated(value, allowance, operands[0])
+
+    def doubt(self, x: Array) -> Array:
+        """How far from its true value `x` may be, for the purpose of a decision."""
+        true = self.recall(lambda: x)
+        return self.xp.where(self.xp.isfinite(true), CLOSE * abs(x - true), 0.0)
+
+    def towards_a_tie(self, x: Array, gap: Radius) -> Array:
+        """Moved so that rounding it to a grid of `gap` goes the other way if that is close."""
+        side = 1.0 if self.takes_the_other_side else -1.0
+        return x + side * self.xp.minimum(self.doubt(x), gap / 2)
+
+    def jitter(self, x: Array, spread: Array) -> Array:
+        """An error for each element, with at least that standard deviation."""
+        gap = FLOAT32.binade(spread) * (2 * math.sqrt(12))
+        places = self.recall(lambda: x / gap)
+        return gap * self._scattered(places)
+
+    def _scattered(self, places: Array) -> Array:
+        """Evenly from -1/2 to 1/2, and alike for equal places."""
+        return sawtooth(places * (1 + self._random.random()) + self._random.random())
+
+
+def _places(x: Array) -> Array:
+    """Numbers whose fractional parts are as good as random, and equal where `x` is."""
+    finite = namespace(x).where(abs(x) < math.inf, x, 0.0)
+    return finite / FLOAT32.gap(finite)

@@ -1,0 +1,45 @@
+"""Running members on one tile, as many as it takes."""
+
+from collections.abc import Mapping
+
+from opgauge.judge.noise import Spread
+from opgauge.reference.ir.evaluation import Evaluation, Tile
+from opgauge.reference.ir.graph import Graph
+from opgauge.reference.numerics.bounded import Bounded
+from opgauge.reference.numerics.member import Facts, Member
+from opgauge.reference.numerics.plain import Plain
+from opgauge.spec.formats import FLOAT32, FORMATS, Array
+from opgauge.spec.signature import Call
+
+
+class Ensemble:
+    def __init__(
+        self, call: Call, graph: Graph, inputs: Mapping[str, Array], tile: Tile, rules: Bounded
+    ) -> None:
+        self._graph, self._inputs, self._size = graph, inputs, 0
+        self._formats = {n: f for n in tile if (f := FORMATS.get(call.outputs[n].dtype))}
+        self._parts = [(graph.outputs[name], tile[name]) for name in self._formats]
+        dtypes = (step.dtype for step in graph.steps if not step.args)
+        self._facts = Facts(rules, any(FORMATS.get(each, FLOAT32) != FLOAT32 for each in dtypes))
+        indices = Evaluation(graph, Plain(xp=rules.xp), inputs)
+        self._tasks = Evaluation(graph, indices.arithmetic, inputs, indices).plan(self._parts)
+        self._spreads = {
+            name: Spread(centre, self._formats[name], rules.profile)
+            for name, centre in self._outputs(None).items()
+        }
+
+    def spread(self, name: str, members: int) -> Spread | None:
+        """Of at least that many members, unless they cannot stand for this tile."""
+        while self._size < members and not self._facts.undefined:
+            for each, output in self._outputs(self._size).items():
+                self._spreads[each].add(output)
+            self._size += 1
+        return None if self._facts.undefined else self._spreads[name]
+
+    def _outputs(self, number: int | None) -> dict[str, Array]:
+        member = Member(self._facts, number)
+        results = Evaluation(self._graph, member, self._inputs).perform(self._tasks, self._parts)
+        return {
+            name: member.xp.array(y if to.holds(member.profile.working) else member.rounded(y, to))
+            for (name, to), y in zip(self._formats.items(), results, strict=True)
+        }

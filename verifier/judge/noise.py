@@ -1,0 +1,158 @@
+"""The noise test: whether an output's errors are like those of correct kernels.
+
+Each limit is fixed by the members alone and never falls as more of them are run. So a larger
+error cannot pass where a smaller one fails, and an output that passes on a few members would pass
+on them all. docs/bounds.md gives the reasoning.
+"""
+
+import math
+from typing import Literal, NamedTuple
+
+from opgauge.judge.decided import SHORTEST_ROW, as_rows, typical
+from opgauge.reference.numerics.member import is_on_the_real_grid
+from opgauge.reference.numerics.profiles import Profile
+from opgauge.spec.arrays import namespace
+from opgauge.spec.formats import Array, Format
+
+MEMBERS = 16
+
+# In standard deviations. One that is estimated from 16 members can be half the true one, and an
+# output has many elements, fewer rows and one whole.
+_ELEMENT_LIMIT, _ROW_GAIN_LIMIT, _GAIN_LIMIT = 14, 12, 8
+_NOISIEST_MEMBER, _BETWEEN_MEMBERS = 2.5, 14
+"""A root mean square may be this many times the noisiest member's, plus this many standard
+deviations of the members' own. Those are large where a few roundings decide it."""
+
+
+class Finding(NamedTuple):
+    """One measure of the errors, in the row or column where it is worst."""
+
+    test: Literal["bias", "noise"]
+    where: str
+    error: float
+    allowed: float
+    elements: int
+    """In all the rows or columns that fail."""
+
+    @property
+    def excess(self) -> float:
+        return abs(self.error) / self.allowed if self.error else 0.0
+
+    def __str__(self) -> str:
+        if self.test == "bias":
+            size = f"too {'large' if self.error > 0 else 'small'} by {abs(self.error):.2g}"
+            return f"{self.where} is {size} of its size, and rounding explains {self.allowed:.2g}"
+        return f"{self.where} has {self.excess:.3g} times the error that rounding explains"
+
+
+class _Measures(NamedTuple):
+    """Of one set of errors, with each divided by the size of its element and its row."""
+
+    gains: Array
+    """For each row, their product with the answer."""
+    squares: tuple[Array, Array, Array]
+    """The sum of their squares: in all, for each row and for each column."""
+
+
+class Spread:
+    """How the members' results for one output lie around `centre`, which has no errors."""
+
+    def __init__(self, centre: Array, format: Format, profile: Profile) -> None:
+        self._xp = xp = namespace(centre)
+        self.centre, self.known = centre, xp.isfinite(centre)
+        value = as_rows(xp.where(self.known & (abs(centre) > format.vanishing), centre, 0.0))
+        size = xp.sqrt(value * value + xp.square(typical(value)))
+        self._weights = xp.where(size > 0, 1 / size, 0.0)
+        self._signal = value * self._weights
+        self._strength = xp.vecdot(self._signal, self._signal)
+        underflow = format.tiny * (format.ulp if profile.keeps_subnormals(format) else 1)
+        self._least = xp.square(xp.maximum(abs(value) * (format.ulp / 4), underflow / 2))
+        """The variance that storing the result gives it."""
+        self._squares = xp.zeros_like(value)
+        self._members: list[_Measures] = []
+
+    @property
+    def share(self) -> float:
+        """Of the members, that have been run."""
+        return len(self._members) / MEMBERS
+
+    def add(self, output: Array) -> None:
+        error = output - self.centre
+        if not self._xp.largest(abs(error)) < math.inf:
+            self.known = self.known & self._xp.isfinite(error)
+            error = self._xp.where(self.known, error, 0.0)
+        error = as_rows(error)
+        self._squares += error * error
+        self._members.append(self._measures(error))
+
+    def allowance(self) -> Array:
+        """For each element. It is infinite where some member has no finite result."""
+        limit = _ELEMENT_LIMIT * self._xp.sqrt(self._variance(1.0))
+        return self._xp.where(self.known, self._xp.reshape(limit, self.centre.shape), math.inf)
+
+    def findings(self, got: Array, counted: Array) -> list[Finding]:
+        """Of the errors of the `counted` elements taken together."""
+        xp, error = self._xp, got - self.centre
+        own = self._measures(as_rows(xp.where(counted & xp.isfinite(error), error, 0.0)))
+        (rows, columns), (by_row, in_all) = self._signal.shape, self._gain_limits(1.0)
+        gain = xp.sum(own.gains) / xp.sum(self._strength)
+        found = [
+            _worst("bias", "the output", gain, in_all, rows * columns),
+            _worst("bias", "a row", own.gains / self._strength, by_row, columns),
+        ]
+        least = self._measures(xp.sqrt(self._least))
+        groups = {"the output": rows * columns, "a row": columns, "a column": rows}
+        for number, (where, elements) in enumerate(groups.items()):
+            if elements >= SHORTEST_ROW:
+                members = xp.stack([each.squares[number] for each in self._members])
+                limit = self._noise_limit(xp.sqrt(members), xp.sqrt(least.squares[number]))
+                found.append(_worst("noise", where, xp.sqrt(own.squares[number]), limit, elements))
+        return found
+
+    def resolution(self) -> float:
+        """About the least relative error that all the members would reject by its gain."""
+        by_row, in_all = self._gain_limits(self.share)
+        usable = self._xp.sort(by_row[by_row < math.inf])
+        if not usable.shape[0]:
+            return math.inf
+        return min(float(in_all), float(usable[usable.shape[0] // 2]))
+
+    def _variance(self, share: float) -> Array:
+        return self._xp.maximum(self._squares / (MEMBERS * share), self._least)
+
+    def _measures(self, error: Array) -> _Measures:
+        xp, scaled = self._xp, error * self._weights
+        squares = scaled * scaled
+        gains, rows = xp.vecdot(scaled, self._signal), xp.sum(squares, axis=1)
+        return _Measures(gains, (xp.sum(rows), rows, xp.sum(squares, axis=0)))
+
+    def _gain_limits(self, share: float) -> tuple[Array, Array]:
+        """For each row and for the whole. Neither is less than unrelated errors would give."""
+        xp, gains = self._xp, self._xp.stack([each.gains for each in self._members])
+        unrelated = xp.vecdot(self._variance(share), xp.square(self._signal * self._weights))
+        by_row = xp.sum(gains * gains, axis=0) / (MEMBERS * share)
+        in_all = xp.sum(xp.square(xp.sum(gains, axis=1))) / (MEMBERS * share)
+        return (
+            _ROW_GAIN_LIMIT * xp.sqrt(xp.maximum(by_row, unrelated)) / self._strength,
+            _GAIN_LIMIT * xp.sqrt(xp.maximum(in_all, xp.sum(unrelated))) / xp.sum(self._strength),
+        )
+
+    def _noise_limit(self, members: Array, least: Array) -> Array:
+        xp = self._xp
+        limit = _NOISIEST_MEMBER * xp.maximum(xp.max(members, axis=0), least)
+        if self.share < 1:
+            return limit
+        alike = xp.stack([members[n] for n in range(MEMBERS) if not is_on_the_real_grid(n)])
+        return limit + _BETWEEN_MEMBERS * xp.std(alike, axis=0)
+
+
+def _worst(
+    test: Literal["bias", "noise"], where: str, errors: Array, limits: Array, elements: int
+) -> Finding:
+    """A row whose answer is all zeros has neither, and so NaN."""
+    xp = namespace(errors)
+    errors, limits = (xp.reshape(xp.array(each), (-1,)) for each in (errors, limits))
+    excess = xp.where(limits > 0, abs(errors) / limits, 0.0)
+    worst, failing = int(xp.argmax(excess)), int(xp.count_nonzero(excess > 1))
+    error = float(errors[worst]) if excess[worst] > 0 else 0.0
+    return Finding(test, where, error, float(limits[worst]), failing * elements)

@@ -1,0 +1,96 @@
+"""What the tests found on one tile of one output, and on all its tiles together."""
+
+import math
+import operator
+from dataclasses import dataclass
+from functools import reduce
+
+from opgauge.judge.compare import Comparison
+from opgauge.judge.tile_reference import Assessment, TileReference
+from opgauge.judge.verdict import status_of
+from opgauge.results import Element, OutputResult, Test
+from opgauge.spec.formats import FORMATS, Array
+
+
+@dataclass
+class TileResult:
+    reference: TileReference
+    name: str
+    got: Array
+    derived: Assessment | None = None
+    declared: Comparison | None = None
+
+    @property
+    def tests(self) -> dict[Test, Comparison]:
+        """Those that judge single elements."""
+        tests: dict[Test, Comparison] = {"derived": self.derived.elements} if self.derived else {}
+        return tests | ({"declared": self.declared} if self.declared else {})
+
+    def result(self) -> OutputResult:
+        xp, tests = self.reference.xp, self.tests
+        result = OutputResult(name=self.name, elements=math.prod(self.got.shape))
+        if not tests:
+            result.undecided = result.elements
+        elif not any(test.all_decided for test in tests.values()):
+            undecided = reduce(operator.and_, (xp.isnan(test.excess) for test in tests.values()))
+            result.undecided = int(xp.count_nonzero(undecided))
+        result.failed = [kind for kind, test in tests.items() if test.fails]
+        if result.failed:
+            self._add_mismatches(result)
+        elif self.derived and self.derived.fails:
+            failing = [each for each in self.derived.findings if each.excess > 1]
+            result.failed, result.mismatches = [failing[0].test], failing[0].elements
+            setattr(result, failing[0].test, str(failing[0]))
+        elif format := FORMATS.get(self.reference.call.outputs[self.name].dtype):
+            by_element = [each for test in tests.values() if (each := test.resolution(format))]
+            by_gain = self.derived.resolution if self.derived else math.inf
+            result.resolution = min(by_gain, *by_element) if by_element else None
+        return result
+
+    def _add_mismatches(self, result: OutputResult) -> None:
+        xp, tests = self.reference.xp, self.tests
+        wrong = reduce(operator.or_, (test.excess > 1 for test in tests.values()))
+        result.mismatches = int(xp.count_nonzero(wrong))
+        test = tests[kind := result.failed[0]]
+        worst = int(xp.argmax(xp.where(xp.isnan(test.excess), 0.0, test.excess)))
+        result.worst = element(self.reference, self.name, self.got, test, kind, worst)
+        result.worst_case_rejects = self.reference.worst_case_rejects(self.name, self.got)
+        if kind == "declared":
+            derived = self.derived or self.reference.assess(self.name, self.got)
+            result.stricter_than_op = bool(xp.all((derived.elements.excess <= 1) | ~wrong))
+
+
+def element(
+    reference: TileReference, name: str, got: Array, test: Comparison, kind: Test, local: int
+) -> Element:
+    xp = reference.xp
+    got_value, wanted, allowed, excess = (
+        xp.reshape(xp.broadcast_to(each, got.shape), (-1,))[local].item()
+        for each in (got, test.wanted, test.allowed, test.excess)
+    )
+    wanted = type(got_value)(wanted)  # A declared test holds even an integer in float64.
+    index = reference.index(name, local)
+    return Element(
+        index=index, got=got_value, wanted=wanted, allowed=allowed, excess=excess, test=kind
+    )
+
+
+def merged(name: str, parts: list[OutputResult]) -> OutputResult:
+    failing = [part for part in parts if part.failed]
+    worst = (part.worst for part in failing if part.worst)
+    resolutions = (part.resolution for part in parts if part.resolution and not failing)
+    result = OutputResult(
+        name=name,
+        elements=sum(part.elements for part in parts),
+        resolution=min(resolutions, default=None),
+        undecided=sum(part.undecided for part in parts),
+        mismatches=sum(part.mismatches for part in parts),
+        failed=sorted({kind for part in failing for kind in part.failed}, reverse=True),
+        worst=max(worst, key=lambda at: (at.test == "derived", at.excess), default=None),
+        worst_case_rejects=any(part.worst_case_rejects for part in failing),
+        bias=next((part.bias for part in failing if part.bias), None),
+        noise=next((part.noise for part in failing if part.noise), None),
+        stricter_than_op=bool(failing) and all(part.stricter_than_op for part in failing),
+    )
+    result.status = status_of(result)
+    return result
