@@ -43,6 +43,7 @@ def gradient(function):
         (lambda x: x + 0.5, 0),
         (lambda x: x + 0.1, 1),
         (F.mish, 0),
+        (lambda x: x.logsumexp(1), 4),
         (lambda x: F.layer_norm(x, (4,), x[0, 0], x[0, 1]), 0),
         (lambda x: F.linear(x[0], x[1], x[0, 0]), 0),
         (lambda x: F.linear(x.transpose(0, 1), x[1], x[0, 0]), 1),

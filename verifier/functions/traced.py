@@ -71,7 +71,7 @@ class Traced(Imported):
             first = next(iter(arrays))
             for name, weight in converted(call.dtype).items():
                 tensors[name] = weight.to(tensors[first].device, copy=True)
-            with torch.no_grad():
+            with torch.enable_grad():  # The function may take gradients of its own.
                 results = program(call, tensors)
             convert = to_numpy if isinstance(arrays[first], np.ndarray) else torch.Tensor.detach
             return {name: convert(results[name]) for name in call.outputs}

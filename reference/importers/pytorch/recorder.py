@@ -171,7 +171,7 @@ class Recorder(TorchDispatchMode):
         elif kwargs.get("dtype") and args and isinstance(args[0], torch.Tensor):
             operands[0] = self._converted(operands[0], args[0].dtype, kwargs["dtype"])
         if rule.stages:
-            dtype = args[0].dtype
+            dtype = aten.operand_type(args, first)
             given["stored"] = lambda x: self._converted(x, None, dtype)
         return rule.steps(*operands, **given)
 

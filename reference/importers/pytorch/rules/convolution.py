@@ -1,11 +1,11 @@
 """Convolutions of any rank, plain and transposed, and their gradients."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from opgauge.reference import vocabulary as v
-from opgauge.reference.importers.pytorch.rules.rule import per_axis, table
+from opgauge.reference.importers.pytorch.rules.rule import Stored, per_axis, table
 from opgauge.reference.ir.expr import Expr
 from opgauge.reference.primitives.movement import named
 
@@ -81,7 +81,7 @@ def _convolution(
     output_padding: Sequence[int],
     groups: int,
     *,
-    stored: Callable[[Expr], Expr],
+    stored: Stored,
 ) -> Expr:
     geometry, rank = _Geometry.of(weight, groups, stride, padding, dilation), weight.ndim - 2
     if transposed:

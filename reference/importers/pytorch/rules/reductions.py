@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from opgauge.reference import vocabulary as v
-from opgauge.reference.importers.pytorch.rules.rule import at_least_1d, table
+from opgauge.reference.importers.pytorch.rules.rule import Stored, at_least_1d, table
 from opgauge.reference.ir.expr import Expr
 
 Dims: TypeAlias = int | Sequence[int] | None
@@ -48,11 +48,11 @@ def _norm(x: Expr, order: float = 2, dim: Dims = None, keepdim: bool = False) ->
     return total ** (1 / order)
 
 
-def _logsumexp(x: Expr, axis: Dims) -> Expr:
+def _logsumexp(x: Expr, dim: Dims, keepdim: bool = False, *, stored: Stored) -> Expr:
     """As in PyTorch, an infinite maximum is not subtracted."""
-    top = v.max(x, axis)
+    top = _max(x, dim)
     top = v.where(v.abs(top) == math.inf, 0, top)
-    return top + v.log(v.sum(v.exp(x - top), axis))
+    return top + stored(v.log(stored(_sum(stored(v.exp(stored(x - top))), dim))))
 
 
 def _safe_softmax(x: Expr, dim: int, dtype: Any = None) -> Expr:
@@ -84,6 +84,7 @@ def _top_k(
 _argmax, _argmin = partial(_place_of, v.argmax), partial(_place_of, v.argmin)
 
 RULES = {
+    **table({"logsumexp": _logsumexp}, stages=True),
     **table(
         {
             "sum": _sum,
@@ -94,7 +95,6 @@ RULES = {
                 _mean(x, dim),
             ),
             "linalg_vector_norm": _norm,
-            "logsumexp": _over(_logsumexp),
             "cumsum": lambda x, dim: v.cumsum(at_least_1d(x), dim),
             "_softmax": lambda x, dim, to_float: v.softmax(at_least_1d(x), dim),
             "_log_softmax": lambda x, dim, to_float: v.log_softmax(at_least_1d(x), dim),

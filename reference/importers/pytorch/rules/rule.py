@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from opgauge.reference.ir.expr import Expr
+
+Stored: TypeAlias = Callable[[Expr], Expr]
+"""The rounding of a result that one kernel hands to the next."""
 
 
 @dataclass(frozen=True)
