@@ -61,6 +61,10 @@ class OutputResult(Record):
     failed: list[Test] = []
     worst: Element | None = None
     worst_case_rejects: bool = False
+    passes_with: dict[str, str] = {}
+    """The narrowest `profile` or `accumulate` that was found to make a failing output pass."""
+    tried: list[str] = []
+    """The choices of precision that were tried, and did not."""
     stricter_than_op: bool = False
     """Every mismatch is inside the derived bound, and fails only the declared tolerance."""
     bias: str | None = None

@@ -82,7 +82,7 @@ def _as_read(member: Member, x: Array) -> Array:
     """Tensor cores truncate their operands, unless the kernel rounds them first."""
     xp, to = member.xp, member.profile.operands
     if to is None or not member.errs:
-        return x
+        return x if to is None else x + 0.0  # A copy, since the members will not share it.
     scale = member.scale()
     return to.snap(x * scale, xp.trunc if member.takes_the_other_side else xp.round) / scale
 

@@ -16,10 +16,13 @@ from opgauge.cases.selection import Selection
 from opgauge.fixtures import BUNDLED
 from opgauge.judge.judge import Rules
 from opgauge.reference.numerics.profiles import PORTABLE, profile_named
+from opgauge.reports.causes import group_failures
+from opgauge.reports.text import explanation
 from opgauge.run import session
 from opgauge.run.replay import replay_command
 from opgauge.run.runner import Settings, run_case
 from opgauge.spec.errors import InvalidInput
+from opgauge.spec.formats import FORMATS
 
 erf = np.vectorize(math.erf, otypes=[float])
 
@@ -105,7 +108,7 @@ def test_tensor_core_products(depth, offset):
     assert check("MatMul", inputs, tf32_product(a, b), accumulate="tf32")
     assert check("MatMul", inputs, tf32x3_product(a, b), accumulate="tf32x3")
     assert not check("MatMul", inputs, tf32_product(a, b), accumulate="tf32x3")
-    assert not check("MatMul", inputs, truncated(a, 5) @ truncated(b, 5), accumulate="tf32")
+    assert not check("MatMul", inputs, truncated(a, 7) @ truncated(b, 7), accumulate="tf32")
 
 
 def test_tf32_widens_nothing_but_products_of_numbers_that_it_cannot_hold():
@@ -128,7 +131,7 @@ def test_fast_math_admits_the_approximate_tanh(accumulate):
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_functions_in_half_precision(dtype):
-    x = (normal(8, 200) * np.float32([[1.5], [0.01]] * 4)).astype(dtype)
+    x = (normal(8, 200) * np.float32([[1.5], [30 * FORMATS[dtype].ulp]] * 4)).astype(dtype)
     half, rising, falling = x.dtype.type, np.exp(x), np.exp(-x)
     kernels = {
         "Gelu": textbook_gelu(x),
@@ -191,3 +194,65 @@ def test_the_pinned_epsilon_admits_a_folded_mean_and_still_catches_its_bug():
     [case] = Selection((), "LayerNormalization", "epsilon_inside", suites=["fixtures"]).load().cases
     assert run_function(case, layer_norm(lambda v, e: 1 / np.sqrt(v + e))).status == "pass"
     assert run_function(case, layer_norm(lambda v, e: 1 / (np.sqrt(v) + e))).status == "fail"
+
+
+def excuse(*args, **choices):
+    [output] = check(*args, **choices).outputs
+    assert output.failed
+    return output.passes_with
+
+
+def test_a_failure_names_the_narrowest_choice_that_passes():
+    x, (a, b) = normal(8, 300), (normal(16, 64), normal(64, 24, seed=1))
+    brain, half = x.astype(bfloat16), x.astype("float16")
+    assert excuse("Softmax", brain, truncating_softmax(brain)) == {"profile": "portable"}
+    assert excuse("Tanh", x, tanh_approx(x)) == {"profile": "fast-math"}
+    assert excuse("MatMul", [a, b], tf32_product(a, b)) == {"accumulate": "tf32"}
+    assert excuse("MatMul", [a, b], tf32_product(a, b), accumulate="tf32x3") == {
+        "accumulate": "tf32"
+    }
+    assert excuse("Tanh", half, np.sinh(half) / np.cosh(half)) == {"accumulate": "float16"}
+    tanh = 2 / (1 + np.exp(-2 * x)) - 1
+    assert excuse("Tanh", x, tanh, profile="strict") == {"profile": "platform"}
+
+
+def test_it_is_spelt_as_the_user_would_type_it():
+    case = make_case("MatMul", {"A": tensor((16, 64)), "B": tensor((64, 24))})
+    result = run_function(case, tf32_product)
+    assert "passes with --accumulate tf32;" in "\n".join(explanation(result))
+    inputs = case.make_inputs()
+    verdict = check("MatMul", inputs, tf32_product(*inputs.values()))
+    assert 'passes with accumulate="tf32";' in str(verdict)
+
+
+def test_failures_are_grouped_by_their_excuse_only_if_all_have_one():
+    case = make_case("Tanh", {"X": tensor((8, 64))})
+    approximate, wrong = (
+        run_function(case, kernel) for kernel in (tanh_approx, lambda x: np.arctan(x))
+    )
+    [alone], [together] = group_failures([approximate]), group_failures([approximate, wrong])
+    assert alone.cause == "Tanh would pass with --profile fast-math"
+    assert together.cause == "Tanh gives wrong values that match no known bug"
+
+
+def test_without_an_excuse_it_says_what_was_tried():
+    x = normal(8, 300)
+    assert "none of these explains it: fast-math, float16, bfloat16" in str(check("Tanh", x, x))
+    half = x.astype("float16")
+    [output] = check("Softmax", half, half).outputs
+    assert (output.passes_with, output.tried) == ({}, ["portable", "float16", "worst-case"])
+
+
+def test_a_choice_that_decides_nothing_is_no_excuse():
+    inputs = normal(4, 4096, dtype=bfloat16), normal(4096, 4, dtype=bfloat16, seed=1)
+    zeros = np.zeros((4, 4), bfloat16)
+    assert check("MatMul", inputs, zeros, accumulate="bfloat16").status == "inapplicable"
+    assert not excuse("MatMul", inputs, zeros)
+
+
+def test_an_excuse_holds_for_every_tile():
+    x = normal(1000, 300)
+    got = tanh_approx(x)
+    assert excuse("Tanh", x, got) == {"profile": "fast-math"}
+    got[-1] = 0
+    assert not excuse("Tanh", x, got)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from opgauge.backends.python.arrays import to_numpy
+from opgauge.judge.excuses import find_excuse
 from opgauge.judge.judge import Judge
 from opgauge.judge.picture import picture
 from opgauge.judge.sampling import boundaries
@@ -29,6 +30,8 @@ def diagnosed(judge: Judge, outputs: Mapping[str, Array]) -> list[OutputResult]:
         try:
             with np.errstate(all="ignore"):
                 _diagnose(judge, result, outputs[result.name])
+                if not result.stricter_than_op:
+                    find_excuse(judge, result, outputs[result.name])
         except Exception as error:  # The verdict stands without its explanation.
             result.diagnosis.append(f"left unfinished by {type(error).__name__}: {error}")
     return results

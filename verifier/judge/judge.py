@@ -61,6 +61,8 @@ class Judge:
     """Whether an attribute's default may also be that of another definition of the op."""
     overflow: int | None = None
     """For a huge case, where an offset overflows. Only a sample of its tiles is judged."""
+    only: Tile | None = None
+    """One tile to judge, in place of them all."""
 
     @cached_property
     def graph(self) -> Graph:
@@ -149,6 +151,13 @@ class Judge:
         found = self._on_each(search, [tile for tile in self.tiles if name in tile])
         return min((flat for each in found for flat in each), default=None)
 
+    def failing_tile(self, name: str, output: Array) -> Tile | None:
+        output = output.reshape(self.graph.shape_of(name))
+        for tile in (each for each in self.tiles if name in each):
+            if self._compare(self.reference(tile), name, output).result().failed:
+                return tile
+        return None
+
     def check_pinned(self) -> list[str]:
         """Notes on pinned values that miss the reference narrowly. Raises `Contradiction`."""
         return [
@@ -161,6 +170,8 @@ class Judge:
 
     @cached_property
     def tiles(self) -> list[Tile]:
+        if self.only:
+            return [self.only]
         every = [] if self.call.is_empty else tiles(self.graph, self.inputs)
         if self.overflow is None:
             return every

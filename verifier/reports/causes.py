@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from opgauge.reports.text import spelt_options
 from opgauge.results import ONLY_ON_VIEWS, Result
 
 # Not the digits in a name, such as float16, nor a line number, which follows a colon.
@@ -41,14 +42,21 @@ def group_failures(results: Iterable[Result]) -> list[Group]:
     """The failures and errors that nothing excuses, with the largest group first."""
     bad = [result for result in results if result.is_bad]
     votes = Counter((each.backend, each.op, bug) for each in bad for bug in _suspects(each))
+    # Where one failure has no excuse, those that have one are most likely the same bug.
+    wrong = {(each.backend, each.op) for each in bad if _has_no_excuse(each)}
     groups: dict[tuple[str, str, str], list[Result]] = defaultdict(list)
     for result in bad:
         # A case that two bugs would explain joins the one that explains more of the others.
         suspects = {bug: votes[result.backend, result.op, bug] for bug in _suspects(result)}
         bug = max(suspects, key=suspects.__getitem__, default=None)
-        groups[result.backend, result.status, _cause(result, bug)].append(result)
+        cause = _cause(result, bug, (result.backend, result.op) not in wrong)
+        groups[result.backend, result.status, cause].append(result)
     found = [Group(cause.partition("\n")[0], members) for (*_, cause), members in groups.items()]
     return sorted(found, key=lambda group: -len(group.results))
+
+
+def _has_no_excuse(result: Result) -> bool:
+    return any(output.tried and not output.passes_with for output in result.outputs)
 
 
 def _suspects(result: Result) -> list[str]:
@@ -58,7 +66,7 @@ def _suspects(result: Result) -> list[str]:
     return named.removeprefix(_MATCHES).partition(";")[0].split(" or ") if named else []
 
 
-def _cause(result: Result, bug: str | None) -> str:
+def _cause(result: Result, bug: str | None, is_excused: bool) -> str:
     failed = [output for output in result.outputs if output.failed]
     # A memory fault leaves wrong values too, but then the reason names the fault.
     if not failed or not result.reason.startswith(f"{failed[0].name}: "):
@@ -69,4 +77,7 @@ def _cause(result: Result, bug: str | None) -> str:
         return f"{result.op_name} misses only a fixture's own tolerance"
     if bug:
         return f"{result.op_name} matches {bug}"
+    options = failed[0].passes_with
+    if is_excused and options and all(output.passes_with == options for output in failed):
+        return f"{result.op_name} would pass with {spelt_options(options)}"
     return f"{result.op_name} gives wrong values that match no known bug"

@@ -47,14 +47,20 @@ def why_stopped(error: BaseException) -> str:
     return ", ".join([why, *getattr(error, "__notes__", ())])
 
 
-def explanation(result: "Result") -> list[str]:
+def spelt_options(options: dict[str, str], in_python: bool = False) -> str:
+    if in_python:
+        return ", ".join(f'{name}="{value}"' for name, value in options.items())
+    return " ".join(f"--{name} {value}" for name, value in options.items())
+
+
+def explanation(result: "Result", in_python: bool = False) -> list[str]:
     lines = result.reason.splitlines()
     if result.expected_failure is not None:
         kind = (
             "unexpected pass; listed as failing" if result.status == "pass" else "expected failure"
         )
         lines.append(f"{kind}: {result.expected_failure}")
-    lines += [line for output in result.outputs for line in details(output)]
+    lines += [line for output in result.outputs for line in details(output, in_python)]
     lines += [f"note: {note}" for note in result.notes]
     listed = {
         "views": [f"{name} is {layout}" for name, layout in result.layouts.items()],
@@ -66,7 +72,7 @@ def explanation(result: "Result") -> list[str]:
     return lines + ([f"replay: {result.replay}"] if result.replay else [])
 
 
-def details(output: "OutputResult") -> list[str]:
+def details(output: "OutputResult", in_python: bool = False) -> list[str]:
     """What there is to say about one output after its headline."""
     lines = []
     if worst := output.worst:
@@ -77,11 +83,6 @@ def details(output: "OutputResult") -> list[str]:
         )
         if output.stricter_than_op:
             lines.append("the derived bound holds, so the fixture is stricter than the op")
-        lines.append(
-            "worst-case also rejects it: no summation order or rounding explains this"
-            if output.worst_case_rejects
-            else "worst-case would not reject it"
-        )
     if output.bias:
         lines.append(f"bias: {output.bias}")
     if output.noise:
@@ -90,6 +91,13 @@ def details(output: "OutputResult") -> list[str]:
         lines.append(f"{output.name} is judged to a relative error of {output.resolution:.1g}")
     lines += [f"note: {note}" for note in output.notes]
     lines += [f"diagnosis: {line}" for line in output.diagnosis]
+    if output.passes_with:
+        options = spelt_options(output.passes_with, in_python)
+        lines.append(f"precision: passes with {options}; use that only if it fits the kernel")
+    elif output.tried:
+        lines.append(f"precision: none of these explains it: {', '.join(output.tried)}")
+    elif output.worst_case_rejects:
+        lines.append("precision: worst-case also rejects it")
     if output.undecided:
         lines.append(f"{output.undecided:,} of {output.elements:,} undecided in {output.name}")
     return lines

@@ -119,7 +119,8 @@ class CaseUnderTest:
         self.results.append(result)
         if result.is_bad:
             result.replay = self.replay
-            pytest.fail("\n".join(map(printable, explanation(result))), pytrace=False)
+            lines = explanation(result, in_python=True)
+            pytest.fail("\n".join(map(printable, lines)), pytrace=False)
         if not result.was_judged:
             pytest.skip(printable(result.reason))
         return result
