@@ -14,7 +14,7 @@ import numpy as np
 from opgauge.reference.numerics.member import Member, sawtooth
 from opgauge.reference.numerics.profiles import Profile
 from opgauge.spec.arrays import namespace
-from opgauge.spec.formats import Array
+from opgauge.spec.formats import FLOAT32, Array
 
 _LANES = (2, 3, 4, 8, 16)
 _MOST_LANES = 32
@@ -130,11 +130,13 @@ def _product_errors(member: Member, a: Array, b: Array, y: Array) -> tuple[Array
         for part in range(_PARTS):
             for terms in (slice(part * step, (part + 1) * step), slice(part, None, _PARTS)):
                 squares = xp.maximum(squares, xp.square(_dense(a[..., terms]) @ b[..., terms, :]))
-    gap = xp.sqrt(squares / 3) * (profile.working.ulp / math.sqrt(2)) + profile.underflow
-    alike = xp.maximum(_coherence(a_size, profile), _coherence(b_size.mT, profile).mT)
+    partial = xp.sqrt(squares / 3)
+    gap = partial * (profile.working.ulp / math.sqrt(2)) + profile.underflow
+    shares = xp.where(size > 0, gap / size, 0.0)
+    alike = xp.maximum(_coherence(a_size, shares), _coherence(b_size.mT, shares.mT).mT)
     lean = gap * math.sqrt(n / 12) * alike
-    if member.facts.narrow or profile.operands:
-        lean = lean + gap * (2 * n / _TERMS_PER_TRUNCATION)
+    if profile.working == FLOAT32 and (member.facts.narrow or profile.operands):
+        lean = lean + partial * (profile.working.ulp * n / _TERMS_PER_TRUNCATION)
     lean = xp.where(size > profile.working.max, math.nan, lean)
     return (gap * math.sqrt(n / 12) + lean) / math.sqrt(2), lean * xp.sign(y)
 
@@ -144,18 +146,19 @@ def _dense(x: Array) -> Array:
     return x + 0.0
 
 
-def _coherence(rows: Array, profile: Profile) -> Array:
+def _coherence(rows: Array, shares: Array) -> Array:
     """By how many standard deviations adding up each row would err, beyond what chance gives.
 
+    `shares` are the gaps of the sums that a row takes part in, over the sums of their magnitudes.
     Two sawteeth a quarter of a gap apart cannot both miss a lean by luck.
     """
     xp, n = namespace(rows), rows.shape[-1]
-    size = xp.sum(rows, axis=-1, keepdims=True)
-    squares = xp.zeros_like(size)
+    gap = xp.sum(rows, axis=-1, keepdims=True) * xp.max(shares, axis=-1, keepdims=True)
+    squares = xp.zeros_like(gap)
     if n <= _RANDOM_COHERENCE**2:
         return squares
-    for share in (math.sqrt(0.5), math.sqrt(0.2)):
-        places = rows / (size * (profile.working.ulp * share) + profile.underflow)
+    for factor in (math.sqrt(3), math.sqrt(1.2)):
+        places = rows * xp.where(gap > 0, 1 / (gap * factor), 0.0)
         for errors in (sawtooth(places), sawtooth(places + 0.25) * xp.minimum(4 * places, 1.0)):
             squares = squares + xp.square(xp.sum(errors, axis=-1, keepdims=True))
     return xp.maximum(xp.sqrt(squares * (6 / n)) - _RANDOM_COHERENCE, 0.0)

@@ -93,4 +93,6 @@ def merged(name: str, parts: list[OutputResult]) -> OutputResult:
         stricter_than_op=bool(failing) and all(part.stricter_than_op for part in failing),
     )
     result.status = status_of(result)
+    if result.undecided == result.elements:
+        result.resolution = None
     return result
