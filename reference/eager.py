@@ -9,13 +9,13 @@ from dataclasses import replace
 
 from opgauge.reference.ir.graph import Graph
 from opgauge.reference.ir.primitive import Step
-from opgauge.reference.primitives.arithmetic import Extreme, Negative
+from opgauge.reference.primitives.arithmetic import Extreme, Negative, divide
 from opgauge.reference.primitives.conversions import HOLD, Convert, Hold, Round
 from opgauge.reference.primitives.leaves import Input
 from opgauge.reference.primitives.logic import Where
 from opgauge.reference.primitives.movement import Movement
 from opgauge.reference.primitives.products import MatMul
-from opgauge.reference.primitives.reductions import Extremum, Reduction
+from opgauge.reference.primitives.reductions import SUM, Extremum, Reduction
 from opgauge.spec.formats import BFLOAT16, FLOAT16, FLOAT32, FORMATS, Format
 from opgauge.spec.signature import TensorType
 
@@ -31,6 +31,23 @@ def with_eager_roundings(graph: Graph, output_dtypes: Mapping[str, str]) -> Grap
     return graph
 
 
+def _divided_late(graph: Graph) -> set[int]:
+    """The divisions by a sum that lead to a product. Flash attention rounds its weights and
+    multiplies them first, so what it rounds is not what it sums.
+    """
+    operands: set[int] = set()
+    found = set()
+    for step in reversed(graph.steps):
+        leads = step.number in operands
+        if isinstance(step.primitive, MatMul) or (
+            leads and isinstance(step.primitive, (*_SELECTING, Hold, Round))
+        ):
+            operands.update(step.args)
+        elif leads and step.primitive is divide and graph.steps[step.args[1]].primitive is SUM:
+            found.add(step.number)
+    return found
+
+
 class _Rewriting:
     def __init__(self, held_in: Format) -> None:
         self._format = held_in
@@ -40,12 +57,14 @@ class _Rewriting:
         self._unheld: dict[int, int] = {}
 
     def of(self, graph: Graph, stored: Collection[str]) -> Graph:
-        data = self._data_steps(graph)
+        data, late = self._data_steps(graph), _divided_late(graph)
         numbers: list[int] = []
         for step in graph.steps:
             args = [numbers[arg] for arg in step.args]
             if isinstance(step.primitive, MatMul) and step.dtype in FORMATS:
                 args = [arg if arg in self._on_grid else self._hold(arg, None) for arg in args]
+            if step.number in late:
+                args[0] = self._hold(args[0], 0.0)
             if step.params.get("to") == self._format and self._is_held(args[0]):
                 if step.params.get("required") is False:
                     step = step.with_params(held=True)

@@ -14,7 +14,7 @@ class Namespace:
     """One library on one device. Whatever is not defined here is the standard's own."""
 
     def __init__(self, module: ModuleType, device: Any) -> None:
-        self._module, self._device = module, device
+        self._module, self.device = module, device
         self._is_torch = array_api_compat.is_torch_namespace(module)
         self.is_on_host = str(device) == "cpu"
 
@@ -25,7 +25,7 @@ class Namespace:
     def array(self, values: Any, dtype: str = "float64") -> Any:
         """A number, or an array from the host or this device, as `dtype` on this device."""
         kind = getattr(self._module, dtype)
-        return self._module.asarray(values, dtype=kind, device=self._device)
+        return self._module.asarray(values, dtype=kind, device=self.device)
 
     def on_host(self, array: Any) -> Any:
         return np.asarray(array_api_compat.to_device(array, "cpu"))

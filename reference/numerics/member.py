@@ -15,7 +15,7 @@ from opgauge.reference.numerics.ball import Ball, Radius
 from opgauge.reference.numerics.bounded import Bounded
 from opgauge.reference.numerics.profiles import Profile
 from opgauge.spec.arrays import Namespace, namespace
-from opgauge.spec.formats import FLOAT32, FORMATS, Array, Format
+from opgauge.spec.formats import FLOAT32, FORMATS, Array, Format, Shape
 
 Fact = TypeVar("Fact")
 
@@ -63,6 +63,7 @@ class Member:
         self.profile: Profile = facts.rules.profile
         self.xp: Namespace = facts.rules.xp
         self.errs = number is not None
+        self.is_even = number is not None and number % 2 == 0
         self._real = number is not None and is_on_the_real_grid(number)
         self._random, self._task, self._asked = Random(number), 0, 0
 
@@ -106,10 +107,12 @@ class Member:
     def order(self, count: int) -> list[int]:
         return self._random.sample(range(count), count) if self.errs else list(range(count))
 
-    @property
-    def takes_the_other_side(self) -> bool:
-        """Of every close decision."""
-        return self.number is not None and self.number % 2 == 0
+    def coins(self, shape: Shape) -> Array:
+        """True for half of the elements, and for the other half in this member's twin."""
+        pair, twin = divmod(self.number or 0, 2)
+        places = self.xp.arange(math.prod(shape), dtype=self.xp.float64, device=self.xp.device)
+        step = Random(f"{pair} {self._task}").random()
+        return self.xp.reshape((sawtooth((places + 1) * step) > 0) ^ bool(twin), shape)
 
     def rounded(self, x: Array, to: Format | None = None) -> Array:
         """To the working format, unless another is given."""
@@ -132,7 +135,7 @@ class Member:
         if self.profile.keeps_subnormals(held_in):
             return x
         any_small = self.recall(lambda: bool(xp.any((abs(x) < 2 * tiny) & (x != 0))))
-        flushes = any_small and self.takes_the_other_side and self.sign() > 0
+        flushes = any_small and self.is_even and self.sign() > 0
         return xp.where(abs(x) < tiny, 0.0, x) if flushes else x
 
     def approximated(self, x: Array, allowance: Radius, argument: Array) -> Array:
@@ -163,8 +166,8 @@ class Member:
 
     def towards_a_tie(self, x: Array, gap: Radius) -> Array:
         """Moved so that rounding it to a grid of `gap` goes the other way if that is close."""
-        side = 1.0 if self.takes_the_other_side else -1.0
-        return x + side * self.xp.minimum(self.doubt(x), gap / 2)
+        step = self.xp.minimum(self.doubt(x), gap / 2)
+        return x + self.xp.where(self.coins(step.shape), step, -step)
 
     def jitter(self, x: Array, spread: Array) -> Array:
         """An error for each element, with at least that standard deviation."""

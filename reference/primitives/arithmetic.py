@@ -11,7 +11,7 @@ from opgauge.reference.ir.primitive import ATOM, Step, Text
 from opgauge.reference.numerics.ball import Ball, Radius
 from opgauge.reference.numerics.bounded import Bounded
 from opgauge.reference.numerics.exact import each, larger, quotient
-from opgauge.reference.numerics.member import Member
+from opgauge.reference.numerics.member import CLOSE, Member
 from opgauge.reference.numerics.profiles import Accuracy, Profile
 from opgauge.reference.primitives.elementwise import Elementwise, Rounded, unified
 from opgauge.spec.arrays import Namespace
@@ -196,6 +196,15 @@ class Extreme(Elementwise):
         if ball.discrete or (a.bounded and b.bounded):
             return ball
         return ball.forget(a.unknown | b.unknown)
+
+    def noise(self, member: Member, a: Array, b: Array) -> Array:
+        """The loser of a close call leaves a trace, since a ReLU's gradient asks which one won."""
+        xp, value = member.xp, self.compute(member.xp, a, b)
+        if value.dtype != xp.float64:
+            return value
+        margin, doubt = member.recall(lambda: abs(a - b)), member.doubt(a - b)
+        trace = doubt / (CLOSE if self.name == "maximum" else -CLOSE)
+        return xp.where(margin < doubt, value + trace, value)
 
 
 add, subtract, multiply, divide = Add(), Subtract(), Multiply(), Divide()

@@ -27,6 +27,9 @@ from opgauge.spec.formats import FLOAT32, FORMATS, Array, Format
 
 __all__ = ["astype", "ceil", "floor", "may_round_to", "rint", "round_to", "trunc"]
 
+_ON_THE_GRID = 1 / 128
+"""In ULPs: near enough to a number of the format that rounding it would hardly show."""
+
 
 class Round(Elementwise):
     """From the type `source` to a narrower format. The expected value is rounded if `applied`."""
@@ -110,9 +113,15 @@ class Hold(Elementwise):
         return with_limits_of(x, radius, to, rules.profile)
 
     def noise(self, member: Member, x: Array, *, to: Format, about: float | None) -> Array:
-        if about:
-            return member.perhaps_rounded(x - about, to.endless) + about
-        return member.perhaps_rounded(x, to.endless)
+        xp, held = member.xp, x - about if about else x
+        rounded = member.perhaps_rounded(held, to.endless)
+        if about is None:
+            return rounded
+        # What a function saturates at, such as exp(0) or tanh(9), loses nothing in any kernel.
+        nearest = member.recall(lambda: to.endless.round(held))
+        return (
+            xp.where(abs(held - nearest) < _ON_THE_GRID * to.ulp * abs(held), held, rounded) + about
+        )
 
     def text(self, step: Step, x: Text) -> Text:
         return Text(f"round_T?({x.text})")

@@ -48,7 +48,7 @@ class Comparison(Elementwise):
             return outcome
         true, margin = member.recall(lambda: (outcome, abs(a - b)))
         close = margin < member.doubt(a - b)
-        return member.xp.where(close, ~true, outcome) if member.takes_the_other_side else outcome
+        return member.xp.where(close, true ^ member.coins(close.shape), outcome)
 
 
 class _Equality(Comparison):

@@ -42,11 +42,11 @@ def _either(value: Array, other: Array) -> Ball:
 
 
 def _reranked(member: Member, ranking: RowWise, x: Array, down: Array) -> Array:
-    """Some members move the marked elements `down` and the rest up, as far as is in doubt."""
+    """In half of the rows, those marked move `down` and the rest up, as far as is in doubt."""
     xp = member.xp
     if x.dtype == xp.float64:
         doubt = member.doubt(x)
-        x = x + xp.where(down, -doubt, doubt) if member.takes_the_other_side else x
+        x = x + xp.where(member.coins((*x.shape[:-1], 1)), xp.where(down, -doubt, doubt), 0.0)
     return member.within_bound(ranking.bound, ranking.compute(xp, x), x)
 
 

@@ -15,6 +15,10 @@ from opgauge.spec.arrays import namespace
 from opgauge.spec.formats import Array, Format
 
 MEMBERS = 16
+BESIDE_NATIVE = 2
+"""A kernel may err this many times as much as the function that it is judged against."""
+_NATIVE_LIMIT = 4
+"""The largest errors of that function are taken to be this many times its usual ones."""
 
 # In standard deviations. One that is estimated from 16 members can be half the true one, and an
 # output has many elements, fewer rows and one whole.
@@ -89,6 +93,15 @@ class Spread:
         """For each element. It is infinite where some member has no finite result."""
         limit = _ELEMENT_LIMIT * self._xp.sqrt(self._variance(1.0))
         return self._xp.where(self.known, self._xp.reshape(limit, self.centre.shape), math.inf)
+
+    def allowance_beside(self, native: Array) -> Array:
+        """For a kernel that errs as the user's own reference does. An overflow excuses nothing."""
+        xp, error = self._xp, as_rows(abs(native - self.centre))
+        error = xp.where(error < math.inf, error, 0.0)
+        by_row = typical(error * self._weights)
+        usual = xp.maximum(by_row, xp.sqrt(xp.mean(by_row * by_row)))
+        like = xp.where(self._weights > 0, _NATIVE_LIMIT * usual / self._weights, 0.0)
+        return xp.reshape(BESIDE_NATIVE * xp.maximum(error, like), self.centre.shape)
 
     def findings(self, got: Array, counted: Array) -> list[Finding]:
         """Of the errors of the `counted` elements taken together."""

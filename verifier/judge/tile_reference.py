@@ -10,7 +10,7 @@ import numpy as np
 from opgauge.judge.compare import Comparison, against_bound
 from opgauge.judge.decided import too_wide
 from opgauge.judge.ensemble import Ensemble
-from opgauge.judge.noise import MEMBERS, Finding, Spread
+from opgauge.judge.noise import BESIDE_NATIVE, MEMBERS, Finding, Spread
 from opgauge.reference.ir.evaluation import Tile, evaluate
 from opgauge.reference.ir.graph import Graph
 from opgauge.reference.ir.regions import cut, extents, indices
@@ -27,8 +27,6 @@ _ROOM = 3
 """All the members may give this many times the allowance that the first few lead one to expect."""
 _LOST_IN_FLOAT64 = 2.0**-29
 """A sum that cancels to this share of its allowance is zero, but for the reference's own error."""
-_BESIDE_NATIVE = 2
-"""A kernel may err this many times as much as the function that it is judged against."""
 
 
 @dataclass(frozen=True)
@@ -120,10 +118,12 @@ class TileReference:
         if (spread := self._spread(name, MEMBERS)) is None:
             return self.assess(name, got)
         (expected, counted), dtype = self._narrowed(name, spread), self.call.outputs[name].dtype
-        if (leeway := _leeway(against_bound(native, expected, dtype).peak)) > 1:
-            wider = Expected(expected.value, expected.bound * leeway, expected.undecided)
-            expected = self._marked(name, wider)
-        leeways = [_leeway(each.excess) for each in spread.findings(native, counted)]
+        if against_bound(native, expected, dtype).fails:
+            wider = self.xp.maximum(expected.bound, spread.allowance_beside(native))
+            expected = self._marked(name, Expected(expected.value, wider, expected.undecided))
+        leeways = [
+            max(1.0, BESIDE_NATIVE * each.excess) for each in spread.findings(native, counted)
+        ]
         findings = [
             own._replace(allowed=own.allowed * more)
             for own, more in zip(spread.findings(got, counted), leeways, strict=True)
@@ -178,20 +178,16 @@ class TileReference:
         """Also gives the elements on which the noise test has a say."""
         xp, bounded, allowance = self.xp, self.bounded[name], spread.allowance() * factor
         # The value has the roundings that its op is written with, and the centre has none.
-        allowance = allowance + abs(spread.centre - bounded.value)
+        allowance, value = allowance + abs(spread.centre - bounded.value), bounded.value
         counted = allowance < math.inf
         if (wide := self._too_wide(name, allowance)) is not None:
-            cancels = abs(bounded.value) < _LOST_IN_FLOAT64 * allowance
-            counted = counted & (~wide | (cancels & (self.graph.reduction > 1)))
+            cancels = (abs(value) < _LOST_IN_FLOAT64 * allowance) & (self.graph.reduction > 1)
+            value = xp.where(counted & wide & cancels, 0.0, value)
+            counted = counted & (~wide | cancels)
         bound = xp.where(counted, xp.minimum(bounded.bound, allowance), bounded.bound)
         doubted = None if bounded.undecided is None else bounded.undecided & ~counted
         undecided = doubted if doubted is not None and xp.any(doubted) else None
-        return replace(bounded, bound=bound, undecided=undecided), counted
-
-
-def _leeway(native_excess: float) -> float:
-    """An overflow in the user's reference excuses nothing."""
-    return max(1.0, _BESIDE_NATIVE * native_excess) if native_excess < math.inf else 1.0
+        return replace(bounded, value=value, bound=bound, undecided=undecided), counted
 
 
 def _rounding_variants(graph: Graph, profile: Profile) -> Iterator[Graph]:
