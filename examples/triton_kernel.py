@@ -1,6 +1,7 @@
-"""A fused kernel that writes to `out`, which opgauge poisons and guards.
+"""A Triton kernel, judged against a PyTorch reference.
 
-verify --backend examples/triton_kernel.py:gated_rms_norm --op GatedRMSNorm --arrays torch:cuda
+verify --op examples/triton_kernel.py:reference --backend examples/triton_kernel.py:rms_norm \
+    --arrays torch:cuda --dtype bfloat16
 """
 
 import torch
@@ -8,31 +9,22 @@ import triton
 import triton.language as tl
 
 
+def reference(x: "... H", w: "H", eps: float = 1e-6):
+    scale = torch.rsqrt(x.float().square().mean(-1, keepdim=True) + eps)
+    return (x * scale * w).to(x.dtype)
+
+
 @triton.jit
-def one_row(x, scale, gate, y, width, epsilon, silu: tl.constexpr, block: tl.constexpr):
-    columns = tl.arange(0, block)
-    inside = columns < width
-    at = tl.program_id(0).to(tl.int64) * width + columns
-    row = tl.load(x + at, inside, 0).to(tl.float32)
-    z = tl.load(gate + at, inside, 0).to(tl.float32)
-    weight = tl.load(scale + columns, inside, 0).to(tl.float32)
-    activation = z * tl.sigmoid(z) if silu else tl.sigmoid(z)
-    inv_rms = tl.rsqrt(tl.sum(row * row) / width + epsilon)
-    tl.store(y + at, row * inv_rms * weight * activation, inside)
+def one_row(x, w, y, width, eps, block: tl.constexpr):
+    at = tl.arange(0, block)
+    start, inside = tl.program_id(0).to(tl.int64) * width, at < width
+    row = tl.load(x + start + at, inside, 0).to(tl.float32)
+    scale = tl.rsqrt(tl.sum(row * row) / width + eps)
+    tl.store(y + start + at, row * scale * tl.load(w + at, inside), inside)
 
 
-def gated_rms_norm(
-    x: torch.Tensor,
-    scale: torch.Tensor,
-    gate: torch.Tensor,
-    *,
-    epsilon: float,
-    activation: str,
-    out: torch.Tensor,
-) -> None:
-    width = scale.numel()
-    if width > 16384:
+def rms_norm(x, w, eps, out):
+    if len(w) > 16384:
         raise NotImplementedError("a row must fit in one block")
-    x, scale, gate = x.contiguous(), scale.contiguous(), gate.contiguous()  # They may be views.
-    silu, block = activation != "sigmoid", triton.next_power_of_2(width)
-    one_row[(x.numel() // width,)](x, scale, gate, out, width, epsilon, silu, block)
+    block = triton.next_power_of_2(len(w))
+    one_row[(x.numel() // len(w),)](x.contiguous(), w.contiguous(), out, len(w), eps, block)

@@ -38,11 +38,11 @@ def is_tensor(value: object) -> bool:
 
 
 def leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    """Whatever lies in nested tuples, lists and dicts, except None, each named for its place."""
+    """The tensors in nested tuples, lists and dicts, each named for its place."""
     if isinstance(value, Mapping | tuple | list):
         for key, each in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from leaves(each, f"{name}_{key}" if name else str(key))
-    elif value is not None:
+    elif is_tensor(value):
         yield name, value
 
 

@@ -68,6 +68,10 @@ class Dims:
     def open(self) -> bool:
         return "..." in self.pattern
 
+    @property
+    def is_fixed(self) -> bool:
+        return not (self.open or any(term.names for term in self.terms))
+
     @cached_property
     def terms(self) -> list[Term]:
         return [Term(text) for text in self.pattern.replace("...", "").split()]

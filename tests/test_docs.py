@@ -1,7 +1,7 @@
 """The manual is checked by running it.
 
 A comment on the line before a code block may say `file: NAME` to save the block, `exit: N`
-for a command that should fail, or `not run`.
+for a command that should fail, `needs: PACKAGE`, or `not run`.
 """
 
 import json
@@ -11,6 +11,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import jsonschema
@@ -55,7 +56,9 @@ def test_commands_and_code_run(page, tmp_path, cli, missing):
     for comment, language, code in BLOCK.findall(page.read_text("utf-8")):
         if comment.startswith("file: "):
             (tmp_path / comment.removeprefix("file: ")).write_text(code, "utf-8")
+        elif comment.startswith("needs: ") and not find_spec(comment.removeprefix("needs: ")):
+            continue
         elif language in ("sh", "python") and comment != "not run":
             command = ["sh", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
             done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
-            assert done.returncode == int(comment.removeprefix("exit: ") or 0), (code, done)
+            assert done.returncode == int(comment.partition("exit: ")[2] or 0), (code, done)

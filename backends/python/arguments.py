@@ -1,6 +1,7 @@
 """Fitting a reference's arguments to the parameters of a kernel, which may name them otherwise."""
 
 import inspect
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from inspect import Parameter
@@ -12,6 +13,7 @@ from opgauge.backends.python.callables import with_signature
 from opgauge.spec.calling import Calling
 from opgauge.spec.errors import Unsupported
 
+_GRADIENT = re.compile(r".*grad.*|d_?([a-z]|out\w*)|g", re.IGNORECASE)
 _ANYTHING = [
     Parameter("args", Parameter.VAR_POSITIONAL),
     Parameter("kwargs", Parameter.VAR_KEYWORD),
@@ -43,11 +45,12 @@ class Arguments:
     attrs: Mapping[str, Any]
 
     def has_room_for(self, gradients: Collection[str]) -> bool:
-        """Whether it needs that many more arguments than the tensors and the fixed values."""
-        needed = [each for each in self._slots if each.default is each.empty]
-        own = [each.name for each in self.calling.parameters if each.name not in self._named]
-        required = (each.name for each in self.calling.parameters if not each.defaults)
-        return bool(gradients) and len(needed) >= len(gradients) + len({*own} & {*required})
+        """Whether it needs that many more arguments than the reference does."""
+        needed = [each.name for each in self._slots if each.default is each.empty]
+        own = [p for p in self.calling.parameters if not (p.name in self._named or p.is_keyword)]
+        if len(needed) <= len(own) and not any(map(_GRADIENT.fullmatch, needed)):
+            return False  # They may be the reference's optional ones, under other names.
+        return 0 < len(gradients) <= len(needed) - sum(not each.defaults for each in own)
 
     def placed(self, gradients: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         values, keywords = {**self.tensors, **self.attrs, **self.calling.fixed}, self._named

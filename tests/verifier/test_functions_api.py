@@ -127,3 +127,12 @@ def test_a_named_op_has_gradients_too():
 def test_what_cannot_be_an_op_is_refused(op, inputs, message):
     with pytest.raises(ValueError, match=message):
         opgauge.check(op, inputs, torch.ones(3))
+
+
+def test_an_outputs_gradient_has_the_outputs_own_type():
+    def loss(x):
+        return x.float().square().sum()
+
+    [x] = drawn((8,), dtype=torch.bfloat16)
+    assert opgauge.check(loss, x, 4 * x, backward=torch.tensor(2.0))
+    assert not opgauge.check(loss, x, 2 * x, backward=torch.tensor(2.0))

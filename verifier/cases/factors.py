@@ -78,7 +78,8 @@ class Factors:
         for tensor in op.tensors:
             if tensor.optional and all(self._may_have(form, tensor) for form in self.forms):
                 levels[Factor("given", tensor.name)] = (tensor in op.inputs, True, False)
-            if len(tensor.fixed_dtypes) > 1 and tensor is not self.typed:
+            is_free = tensor is not self.typed and tensor.name not in self._derived
+            if len(tensor.fixed_dtypes) > 1 and is_free:
                 levels[Factor("dtype", tensor.name)] = tensor.fixed_dtypes
         for tensor in op.inputs:
             if isinstance(tensor.shape, BroadcastsTo | Broadcasts):

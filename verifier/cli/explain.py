@@ -36,7 +36,9 @@ def explain(
     from opgauge.functions.finding import find_op
     from opgauge.judge.judge import Judge, Rules
     from opgauge.manual.element import explain_element, flat_index
+    from opgauge.manual.imported import imported_page
     from opgauge.manual.page import op_page
+    from opgauge.reference.importers.imported import Imported
     from opgauge.reference.numerics.profiles import profile_named
     from opgauge.reference.ops.registry import every_op
 
@@ -46,7 +48,7 @@ def explain(
     elif case is None:
         if paths or index or output:
             raise InvalidInput("name the case to explain with --case")
-        _show(op_page(chosen))
+        _show(imported_page(chosen, steering) if isinstance(chosen, Imported) else op_page(chosen))
     else:
         suites = [] if paths else ["fixtures", "edge", "extreme"]
         found = (

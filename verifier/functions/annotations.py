@@ -5,10 +5,12 @@ import __future__
 import inspect
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import torch
 
 from opgauge.backends.python.callables import declaration
 from opgauge.reference.importers.imported import role_for
@@ -64,9 +66,9 @@ def annotated_signature(id: str, function: Any, chosen: Mapping[str, tuple[Any, 
             continue
         if attr := _attribute(each, each.name in names, chosen.get(each.name, ())):
             attrs.append(attr)
-        elif each.default is not each.empty:
+        elif _is_plain(each.default):
             fixed[each.name] = each.default
-        else:
+        elif each.default is each.empty:
             raise InvalidInput(
                 f'annotate {each.name} with its shape, as in {each.name}: "... H". If it is no '
                 f"tensor, give it a default or pass --attr {each.name}=VALUE"
@@ -77,17 +79,27 @@ def annotated_signature(id: str, function: Any, chosen: Mapping[str, tuple[Any, 
                 raise InvalidInput(
                     f"the annotation of {tensor.name}: {unknown('dimension', name, names)}"
                 )
-    return Signature(
-        id, inputs=inputs, outputs=(), attrs=tuple(attrs), calling=calling_of(parameters, fixed)
-    )
+    passed = {*fixed, *(each.name for each in inputs), *(each.name for each in attrs)}
+    calling = Calling(tuple(_passed(parameters, passed)), fixed)
+    return Signature(id, inputs=inputs, outputs=(), attrs=tuple(attrs), calling=calling)
 
 
-def calling_of(parameters: list[inspect.Parameter], fixed: Mapping[str, Any]) -> Calling:
-    own = (
-        Parameter(p.name, () if p.default is p.empty else (p.default,), p.kind is p.KEYWORD_ONLY)
-        for p in parameters
-    )
-    return Calling(tuple(own), fixed)
+def _passed(parameters: list[inspect.Parameter], names: Collection[str]) -> Iterator[Parameter]:
+    """After one that is left at its default, the rest can go only by keyword."""
+    is_keyword = False
+    for each in parameters:
+        is_keyword |= each.kind is each.KEYWORD_ONLY or each.name not in names
+        if each.name in names:
+            yield Parameter(
+                each.name, (each.default,) * (each.default is not each.empty), is_keyword
+            )
+
+
+def _is_plain(value: object) -> bool:
+    """Whether it means the same in a kernel's process, as a function of the user's does not."""
+    if type(value) in (tuple, list):
+        return all(map(_is_plain, value))  # type: ignore[call-overload]
+    return value is None or type(value) in (bool, int, float, str, torch.dtype)
 
 
 def dimensions(inputs: tuple[Tensor[InputRule], ...]) -> list[str]:

@@ -10,7 +10,7 @@ from opgauge.backends.python.arrays import type_of
 from opgauge.functions.optional import needing
 from opgauge.reference.ops.op import Op
 from opgauge.reference.ops.registry import find
-from opgauge.spec.calling import gradient_of, is_tensor, matched_gradients, matched_results
+from opgauge.spec.calling import gradient_of, matched_gradients, matched_results
 from opgauge.spec.errors import InvalidInput
 from opgauge.spec.signature import Tensor
 
@@ -45,9 +45,7 @@ class Given:
             return op, op.name_outputs(_named(returned, op.outputs, "outputs"))
         names = [tensor.name for tensor in op.outputs]
         if not (differentiated := op.calling.differentiated):
-            found = matched_results(returned, self.inputs, names)
-            # A function's plain results, such as a count, are not judged.
-            return op, op.name_outputs({n: each for n, each in found.items() if is_tensor(each)})
+            return op, op.name_outputs(matched_results(returned, self.inputs, names))
         arguments = [parameter.name for parameter in op.calling.parameters]
         present = [name for name in differentiated if name in op.name_inputs(self.inputs)]
         found = op.name_outputs(matched_gradients(returned, present, arguments))

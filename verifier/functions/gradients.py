@@ -62,7 +62,10 @@ def backward_of(op: Op, differentiated: Sequence[str]) -> Traced:
         return {n: each.detach() for n, each in [*results.items(), *gradients] if each is not None}
 
     seeds = [
-        Tensor(gradient_of(each.name), Derived(f"that of {each.name}"), "bias") for each in outputs
+        Tensor(
+            gradient_of(each.name), Derived(f"that of {each.name}"), "bias", dtype=tuple(FORMATS)
+        )
+        for each in outputs
     ]
     names = [*(each.name for each in outputs), *map(gradient_of, differentiated)]
     signature = Signature(

@@ -78,7 +78,10 @@ class Problem:
 
     @contextmanager
     def _seeded(self) -> Iterator[None]:
-        with _blamed_on(str(self.module.__file__)), torch.random.fork_rng([]):
+        with (
+            _blamed_on(getattr(self.module, "__file__", None) or self.module.__name__),
+            torch.random.fork_rng([]),
+        ):
             torch.default_generator.manual_seed(SEED)
             yield
 

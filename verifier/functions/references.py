@@ -20,7 +20,7 @@ from opgauge.functions.annotations import (
     dimensions,
 )
 from opgauge.functions.arguments import name_of, positional_names, uncompiled
-from opgauge.functions.problem import Problem
+from opgauge.functions.problem import Problem, Sizes
 from opgauge.functions.traced import Tensors, Traced, Weights, results_of, state_of
 from opgauge.reference.importers.imported import role_for
 from opgauge.spec.attributes import Int
@@ -37,53 +37,50 @@ _TRIAL_SIZES = (8, 128, 6)
 
 def op_of_reference(given: Any, steering: Steering, max_bytes: int) -> tuple[Traced, Steering]:
     """`given` is a callable or says where one is. Also gives what is left to steer."""
-    if isinstance(given, str):
-        where, attribute = split_name(given, "Model")
-        problem, reference = _loaded(given, {})
-        own = dimensions(annotated_inputs(_forward(reference)))
-        is_sized = problem.has_examples or hasattr(problem.module, "get_init_inputs")
-        if sizes := {n: v for n, v in steering.dims.items() if is_sized and n not in own}:
-            if not annotated_inputs(_forward(reference)) or sizes.keys() <= problem.sizes.keys():
-                problem, reference = _loaded(given, sizes)
-                steering = replace(
-                    steering, dims={n: steering.dims[n] for n in steering.dims if n in own}
-                )
-            else:
-                sizes = {}
-        stem = Path(where).stem if where.endswith(".py") else where
-        id = f"{stem}.{attribute}" if where != given else f"problem.{stem.replace('.', '_')}"
-        options = ["--op", given, *_spelt("--dim", sizes)]
+    if not isinstance(given, str):
+        id, problem = f"{given.__module__}.{name_of(given)}", Problem(sys.modules[given.__module__])
+        with located(name_of(given)):
+            return _op(id, problem, given, steering, max_bytes), steering
+    problem, reference = _loaded(given, {})
+    if sizes := _sizes_for(problem, reference, steering):
+        problem, reference = _loaded(given, sizes)
+        steering = replace(
+            steering, dims={n: v for n, v in steering.dims.items() if n not in sizes}
+        )
+    where, attribute = split_name(given, "Model")
+    stem = Path(where).stem.replace(".", "_") if where.endswith(".py") else where
+    with located(given):
+        id = f"problem.{stem}" if where == given else f"{stem}.{attribute}"
+        op = _op(id, problem, reference, steering, max_bytes)
+    return replace(op, options=("--op", given, *_spelt("--dim", sizes), *op.options)), steering
+
+
+def _op(id: str, problem: Problem, reference: Any, steering: Steering, max_bytes: int) -> Traced:
+    outline, nbytes = problem.outline(reference)
+    _check_size(problem, nbytes, max_bytes)
+    function = uncompiled(problem.model(reference))
+    if annotated_inputs(function):
+        signature = annotated_signature(id, function, steering.attrs)
+        options, examples = _spelt("--attr", steering.attrs), None
+        if all(isinstance(t.shape, Dims) and t.shape.is_fixed for t in signature.inputs):
+            examples = cache(dict[str, Array])
+    elif problem.has_examples:
+        signature = _example_signature(id, function, outline, steering)
+        options = [f"--dtype={dtype}" for dtype in steering.dtypes.get("", ())]
+        examples = cache(lambda: _examples(problem, signature))
     else:
-        problem, reference = Problem(sys.modules[given.__module__]), given
-        id, options = f"{given.__module__}.{name_of(given)}", []
-
-    with located(given if isinstance(given, str) else name_of(given)):
-        outline, nbytes = problem.outline(reference)
-        if nbytes > max_bytes:
-            raise InvalidInput(_too_large(problem, nbytes, max_bytes))
-        function = uncompiled(problem.model(reference))
-        if annotated_inputs(function):
-            signature = annotated_signature(id, function, steering.attrs)
-            options += _spelt("--attr", steering.attrs)
-        elif problem.has_examples:
-            signature = _example_signature(id, function, outline, steering)
-            options += [f"--dtype={dtype}" for dtype in steering.dtypes.get("", ())]
-        else:
-            raise InvalidInput(
-                "opgauge does not know the shapes of its inputs. Name their dimensions, as in "
-                'def f(x: "... H", w: "H"), or add a function get_inputs() that returns examples'
-            )
+        raise InvalidInput(
+            "opgauge does not know the shapes of its inputs. Name their dimensions, as in "
+            'def f(x: "... H", w: "H"), or add a function get_inputs() that returns examples'
+        )
     assert signature.calling
-    constructor = problem.constructor()
-    signature = replace(signature, calling=replace(signature.calling, constructor=constructor))
-    op = _traced(signature, function, steering)
-    if not dimensions(op.inputs) and not any("..." in str(each.shape) for each in op.inputs):
-        examples = dict if annotated_inputs(function) else cache(lambda: _examples(problem, op))
-        op = replace(op, examples=examples)
-    return replace(op, options=tuple(options)), steering
+    calling = replace(signature.calling, constructor=problem.constructor())
+    op, trial = _traced(replace(signature, calling=calling), function, steering)
+    _check_size(problem, trial.nbytes if examples else 0, max_bytes)
+    return replace(op, examples=examples, options=tuple(options))
 
 
-def _loaded(given: str, sizes: Mapping[str, tuple[int, ...]]) -> tuple[Problem, Any]:
+def _loaded(given: str, sizes: Sizes) -> tuple[Problem, Any]:
     where, attribute = split_name(given, "Model")
     problem = Problem.load(where, sizes)
     try:
@@ -92,8 +89,13 @@ def _loaded(given: str, sizes: Mapping[str, tuple[int, ...]]) -> tuple[Problem, 
         raise InvalidInput(f"{where}: {error}") from None
 
 
-def _forward(reference: Any) -> Any:
-    return getattr(reference, "forward", reference) if inspect.isclass(reference) else reference
+def _sizes_for(problem: Problem, reference: Any, steering: Steering) -> Sizes:
+    """Those of `--dim` that are meant for the file, and are no named dimension."""
+    forward = getattr(reference, "forward", reference) if inspect.isclass(reference) else reference
+    if not (inputs := annotated_inputs(forward)):
+        return steering.dims
+    unnamed = problem.sizes.keys() - dimensions(inputs)
+    return {name: sizes for name, sizes in steering.dims.items() if name in unnamed}
 
 
 def _spelt(option: str, values: Mapping[str, tuple[Any, ...]]) -> list[str]:
@@ -101,13 +103,14 @@ def _spelt(option: str, values: Mapping[str, tuple[Any, ...]]) -> list[str]:
     return [word for name, each in lists.items() for word in (option, f"{name}={each}")]
 
 
-def _too_large(problem: Problem, nbytes: int, max_bytes: int) -> str:
-    sizes = ", ".join(f"{n}={','.join(map(str, each))}" for n, each in problem.sizes.items())
-    smaller = f"Make it smaller with --dim NAME=SIZE ({sizes}), or raise" if sizes else "Raise"
-    return (
-        f"its inputs and weights take {nbytes:,} bytes, past the limit of {max_bytes:,}. "
-        f"{smaller} the limit with --max-size"
-    )
+def _check_size(problem: Problem, nbytes: int, max_bytes: int) -> None:
+    if nbytes > max_bytes:
+        sizes = ", ".join(f"{n}={','.join(map(str, each))}" for n, each in problem.sizes.items())
+        smaller = f"Make it smaller with --dim NAME=SIZE ({sizes}), or raise" if sizes else "Raise"
+        raise InvalidInput(
+            f"its tensors take {nbytes:,} bytes, past the limit of {max_bytes:,}. "
+            f"{smaller} the limit with --max-size"
+        )
 
 
 def _example_signature(id: str, function: Any, given: list[Any], steering: Steering) -> Signature:
@@ -144,7 +147,8 @@ def _examples(problem: Problem, op: Signature) -> dict[str, Array]:
     return {each.name: to_numpy(tensor) for each, tensor in zip(op.inputs, tensors, strict=True)}
 
 
-def _traced(signature: Signature, function: Any, steering: Steering) -> Traced:
+def _traced(signature: Signature, function: Any, steering: Steering) -> tuple[Traced, Call]:
+    """Also gives the call that showed what its outputs are."""
     calling, state = signature.calling, state_of(function)
     assert calling
     inputs = [tensor.name for tensor in signature.inputs]
@@ -163,7 +167,8 @@ def _traced(signature: Signature, function: Any, steering: Steering) -> Traced:
     refusals = []
     for size in _TRIAL_SIZES:
         try:
-            return op.with_outputs_of(op.bind(*_trial(op, steering, size)))
+            call = op.bind(*_trial(op, steering, size))
+            return op.with_outputs_of(call), call
         except InvalidInput as refusal:
             refusals.append(refusal)
     raise refusals[0]

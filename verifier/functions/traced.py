@@ -101,9 +101,9 @@ def results_of(
     else:
         returned = function(*args, **keywords)
     results = named_results(returned, [tensor.name for tensor in call.op.inputs])
-    if not (tensors := {n: each for n, each in results.items() if torch.is_tensor(each)}):
-        raise InvalidInput("it returns no tensor")
-    return tensors
+    if not results or not all(map(torch.is_tensor, results.values())):
+        raise InvalidInput(f"it returns {type(returned).__name__}, and not PyTorch tensors")
+    return results
 
 
 def _copied(array: Array) -> Any:

@@ -11,6 +11,7 @@ from opgauge.reference.importers.imported import Imported, role_for
 from opgauge.reference.importers.onnx.graph import Importer
 from opgauge.reference.importers.onnx.nodes import dtype_of, tensor_of
 from opgauge.reference.ir.expr import Expr
+from opgauge.reference.primitives.conversions import HOLD
 from opgauge.reference.primitives.leaves import placeholder
 from opgauge.spec.errors import InvalidInput, located
 from opgauge.spec.formats import FORMATS
@@ -32,12 +33,12 @@ def import_model(path: Path) -> Imported:
         given = {name: placeholder(name, tensor) for name, tensor in call.inputs.items()}
         with located(str(path)):
             values = Importer(opsets).run(graph.node, weights | given)
-        return {each.name: values[each.name] for each in graph.output}
+            for name in (each.name for each in graph.output if each.name not in values):
+                raise InvalidInput(f"no node gives the output {name!r}")
+        return {each.name: _unrounded(values[each.name]) for each in graph.output}
 
     formula.__doc__ = model.doc_string or f"The model in {path.name}."
-    is_fixed = all(
-        isinstance(t.shape, Dims) and not any(e.names for e in t.shape.terms) for t in inputs
-    )
+    is_fixed = all(isinstance(each.shape, Dims) and each.shape.is_fixed for each in inputs)
     return Imported(
         f"onnx.{path.stem.replace('.', '_')}",
         inputs=inputs,
@@ -48,6 +49,11 @@ def import_model(path: Path) -> Imported:
         examples=dict if is_fixed else None,
         options=("--op", str(path)),
     )
+
+
+def _unrounded(output: Expr) -> Expr:
+    """Storing an output is itself the last rounding."""
+    return output.args[0] if output.primitive is HOLD else output
 
 
 def _read(path: Path) -> onnx.ModelProto:

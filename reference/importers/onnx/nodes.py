@@ -33,9 +33,14 @@ def dtype_of(code: int) -> str:
     return name
 
 
+def _step_type(code: int) -> str:
+    """Inside a model, a double is a real number like any other float."""
+    return "float32" if code == TensorProto.DOUBLE else dtype_of(code)
+
+
 def tensor_of(stored: TensorProto) -> Expr:
-    values, dtype = numpy_helper.to_array(stored), dtype_of(stored.data_type)
-    return v.constant(values.astype("float32") if dtype in FORMATS else values, dtype)
+    values, dtype = numpy_helper.to_array(stored), _step_type(stored.data_type)
+    return v.constant(values.astype("float32") if values.dtype.name in FORMATS else values, dtype)
 
 
 def known(value: Any) -> Any:
@@ -53,7 +58,7 @@ def known(value: Any) -> Any:
 
 def _cast(x: Expr, *, to: int, saturate: int = 1, round_mode: str = "up") -> Expr:
     """Runtimes drop a cast to a narrower float where they can, so it need not round."""
-    if (dtype := dtype_of(to)) in FORMATS and FORMATS[dtype].may_saturate:
+    if (dtype := _step_type(to)) in FORMATS and FORMATS[dtype].may_saturate:
         return v.astype(
             v.clip(x, -FORMATS[dtype].max, FORMATS[dtype].max) if saturate else x, dtype
         )
@@ -235,7 +240,10 @@ def _pad(
     amounts, widths = known(pads), [(0, 0)] * x.ndim
     for number, axis in enumerate(range(x.ndim) if axes is None else known(axes)):
         widths[axis] = (amounts[number], amounts[number + len(amounts) // 2])
-    return v.pad(x, widths, mode, 0 if value is None else known(value.reshape(())))
+    if mode != "constant":
+        return v.pad(x, widths, mode)
+    added, removed = ([(end(a, 0), end(b, 0)) for a, b in widths] for end in (max, min))
+    return v.pad(v.pad(x, added, value=0 if value is None else known(value.reshape(()))), removed)
 
 
 def _range(*limits: Expr, stash_type: int = 1) -> Expr:

@@ -1,0 +1,98 @@
+"""An ONNX model as the op."""
+
+import numpy as np
+import pytest
+
+import opgauge
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
+
+SMALL_NETWORK = """
+(float[N, 2, 6, 6] image) => (float[N, 3] scores) {
+    convolved = Conv <pads = [1, 1, 1, 1]> (image, filters, offsets)
+    active = LeakyRelu <alpha = 0.2> (convolved)
+    pooled = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (active)
+    batch = Shape <end = 1> (pooled)
+    rest = Constant <value_ints = [-1]> ()
+    flat = Concat <axis = 0> (batch, rest)
+    rows = Reshape (pooled, flat)
+    logits = Gemm <transB = 1> (rows, weights)
+    scores = Softmax (logits)
+}"""
+
+
+def drawn(*shape, dtype="float32"):
+    return np.random.default_rng(len(shape)).standard_normal(shape).astype(dtype)
+
+
+def saved(folder, graph, opset=18, **weights):
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": {opset}]> net {graph}')
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(a, n) for n, a in weights.items())
+    onnx.save(model, folder / "model.onnx")
+    return folder / "model.onnx"
+
+
+def network(folder):
+    weights = {"filters": drawn(4, 2, 3, 3), "offsets": drawn(4), "weights": drawn(3, 36) / 30}
+    return saved(folder, SMALL_NETWORK, **weights)
+
+
+def by_onnx_runtime(path, **inputs):
+    return onnxruntime.InferenceSession(path).run(None, inputs)
+
+
+def test_a_network_is_judged_and_its_file_is_read_each_time(tmp_path):
+    path, image = network(tmp_path), drawn(5, 2, 6, 6)
+    [scores] = by_onnx_runtime(path, image=image)
+    opgauge.assert_correct(path, image, scores)
+    assert opgauge.check(str(path), {"image": image}, {"scores": scores * 1.001}).status == "fail"
+    saved(tmp_path, "(float[N, 2, 6, 6] image) => (float[N, 3] scores) {scores = Neg(image)}")
+    assert opgauge.check(path, image, -image)
+
+
+def test_an_old_opset_keeps_its_meaning(tmp_path):
+    path, x = (
+        saved(tmp_path, "(float[2, 3, 4] x) => (float[2, 3, 4] y) {y = Softmax(x)}", 11),
+        drawn(2, 3, 4),
+    )
+    assert opgauge.check(path, x, by_onnx_runtime(path, x=x))
+    assert not opgauge.check(path, x, np.exp(x) / np.exp(x).sum(-1, keepdims=True))
+
+
+def test_a_nodes_result_may_be_rounded_or_not(tmp_path):
+    graph = "(float16[N, N] x) => (float16[N, N] y) {p = MatMul(x, x) y = Sub(p, x)}"
+    path, x = saved(tmp_path, graph), drawn(16, 16, dtype="float16")
+    product = x.astype("float32") @ x.astype("float32")
+    assert opgauge.check(path, x, product.astype("float16") - x)
+    assert opgauge.check(path, x, (product - x).astype("float16"))
+    assert not opgauge.check(path, x, (product * 1.02 - x).astype("float16"))
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("y = Det(x)", "the Det node 'y': opgauge has no such op"),
+        ("y = Reshape(x, n)", "the Reshape node 'y': a shape .* depends on the values of n"),
+        ("y = Add(x, z)", "nothing before it gives 'z'"),
+        ("z = Neg(x)", "no node gives the output 'y'"),
+    ],
+)
+def test_a_node_that_cannot_be_imported_is_named(tmp_path, body, message):
+    path = saved(tmp_path, f"(float[2, 2] x, int64[1] n) => (float[4] y) {{{body}}}")
+    with pytest.raises(ValueError, match=message):
+        opgauge.expect(path, [drawn(2, 2), np.int64([4])])
+
+
+@pytest.mark.parametrize("contents", [b"", b"version https://git-lfs.github.com/spec/v1\n"])
+def test_a_file_that_is_no_model_is_refused(tmp_path, contents):
+    (path := tmp_path / "model.onnx").write_bytes(contents)
+    with pytest.raises(ValueError, match="cannot be read as an ONNX model"):
+        opgauge.expect(path, [])
+
+
+def test_onnx_runtime_runs_the_model_at_generated_sizes(tmp_path, verify):
+    network(tmp_path)
+    done = verify("--op", "model.onnx", "--backend", "onnxruntime", "--dim", "N=1,7", "-k", "tails")
+    assert done.returncode == 0
+    assert {result["shapes"]["image"][0] for result in done.results.values()} == {1, 7}
