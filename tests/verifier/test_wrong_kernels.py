@@ -69,7 +69,8 @@ def test_both_float16_layer_norm_schemes_pass():
 
 
 def test_only_portable_admits_flushing_to_zero():
-    inputs = np.float16([0]), np.float16([2**-10]), np.float16([2**-10])
-    assert check("GatedAdd", inputs, np.float16([0]), profile="portable").ok
-    assert not check("GatedAdd", inputs, np.float16([0])).ok
-    assert not check("GatedAdd", inputs, np.float16([0]), profile="strict").ok
+    x = np.float16([0, *range(1, 8)])
+    inputs = x, np.float16([2**-10, *[0] * 7]), np.float16([2**-10])
+    profiles = ("portable", "platform", "strict")
+    statuses = [check("GatedAdd", inputs, x, profile=name).status for name in profiles]
+    assert statuses == ["pass", "fail", "fail"]
