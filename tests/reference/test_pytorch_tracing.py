@@ -7,6 +7,7 @@ import random
 import numpy as np
 import pytest
 
+from opgauge import assert_correct
 from opgauge.reference.importers.pytorch import trace
 from opgauge.reference.ir.evaluation import evaluate
 from opgauge.reference.ir.graph import Graph
@@ -190,3 +191,18 @@ def test_a_tensor_from_another_trace_is_not_taken_for_an_unwritten_one():
     graph(lambda x: x + cached())
     with pytest.raises(InvalidInput, match="cached"):
         graph(lambda x: x + cached())
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+def test_cudas_autocast_and_weights_on_the_gpu():
+    layer = nn.Linear(4, 4).cuda()
+
+    def function(x):
+        with torch.autocast("cuda", torch.bfloat16):
+            y = layer(x)
+            z = F.scaled_dot_product_attention(y, y, x).softmax(-1)
+        return y, z, *torch.autograd.grad(z.square().sum(), [x, layer.weight])
+
+    x = torch.randn(2, 4, 4, device="cuda", requires_grad=True)
+    assert_correct(function, [x], function(x))
+    assert layer.weight.grad is None

@@ -20,7 +20,8 @@ from opgauge.reference.ir.expr import Expr
 from opgauge.spec.dtypes import DTYPES
 from opgauge.spec.errors import InvalidInput
 
-_NOT_THE_USERS = ("torch", "opgauge", "contextlib")
+_NOT_THE_USERS = ("torch", "triton", "opgauge", "contextlib", "")
+"""The last is code that a library has generated, which is in no module."""
 _ONE_AT_A_TIME = threading.RLock()
 """A module holds stand-ins for its parameters while it is traced."""
 
@@ -137,4 +138,4 @@ def _line(error: Exception) -> str:
 
 
 def _package(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
+    return str(frame.f_globals.get("__name__", "")).partition(".")[0]
