@@ -1,5 +1,6 @@
 """Small fixtures and calls for tests."""
 
+import hashlib
 import json
 from dataclasses import replace
 from functools import cache
@@ -82,3 +83,9 @@ def some_cases(op, count=25):
     suites = Suites(find(op), Steering())
     others = [*islice(suites.covering(), count), *islice(suites.large(), 3)]
     return [*suites.directed("edge", lambda _: True), *others]
+
+
+def one_in(count, cases, seed):
+    """A steady share, by name. With another `seed` it is another share."""
+    digests = (hashlib.sha256(f"{seed} {c.op_id} {c.name}".encode()).digest() for c in cases)
+    return [case for case, digest in zip(cases, digests, strict=True) if digest[0] % count == 0]

@@ -1,11 +1,14 @@
 import json
-import os
-import subprocess
 import sys
 from pathlib import Path
 
+import commands
 import pytest
 from hypothesis import settings
+from remembered import remember_suites
+from strategies import EVERY_OP
+
+from opgauge.reference.ops import registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -19,10 +22,24 @@ def pytest_addoption(parser):
     )
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With `--dist loadgroup`, one process runs an op's tests, and so generates its suite."""
+    for item in items:
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        if isinstance(op := params.get("op", params.get("name")), str) and op in EVERY_OP:
+            item.add_marker(pytest.mark.xdist_group(op))
+
+
 @pytest.fixture(scope="session")
 def missing(pytestconfig):
     """Call it with the reason when a test lacks a device."""
     return pytest.fail if pytestconfig.getoption("--require-all") else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def device_listing():
+    return commands.run_apart(["devices"], None).stdout
 
 
 @pytest.fixture
@@ -34,16 +51,29 @@ def shared():
     return folder
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shortcuts():
+    with pytest.MonkeyPatch.context() as patch:
+        remember_suites(patch)
+        if sys.platform == "linux":
+            from forking import fork_workers
+
+            fork_workers(patch)
+        yield
+
+
 @pytest.fixture
-def cli(tmp_path):
-    """Runs the real command in a scratch folder."""
+def cli(request, tmp_path):
+    """Runs the command in a scratch folder.
+
+    It gets a process of its own if the test is marked `apart`, or with options for `subprocess`.
+    """
 
     def run(*args, **options):
-        command = [sys.executable, "-m", "opgauge", *map(str, args)]
-        options["env"] = {"PYTHONIOENCODING": "utf-8"} | options.get("env", dict(os.environ))
-        return subprocess.run(
-            command, cwd=tmp_path, capture_output=True, encoding="utf-8", **options
-        )
+        words = list(map(str, args))
+        if options or request.node.get_closest_marker("apart"):
+            return commands.run_apart(words, tmp_path, **options)
+        return commands.run_here(words, tmp_path)
 
     return run
 
@@ -86,7 +116,5 @@ def arrays(request):
 @pytest.fixture
 def own_ops(monkeypatch):
     """Ops that the test defines are forgotten afterwards."""
-    from opgauge.reference.ops import registry
-
     registry.discover()
     monkeypatch.setattr(registry, "_OPS", dict(registry._OPS))

@@ -8,6 +8,7 @@ import json
 import os
 import re
 import runpy
+import shlex
 import shutil
 import subprocess
 import sys
@@ -20,6 +21,8 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:<!-- (.*?) -->\n)?```(\w+)\n(?s:(.*?))```")
+OWN_COMMAND = re.compile(r"""(verify|opgauge)( [-\w=.,:/]+| "[^"$`\\]*")*""")
+"""A line that needs nothing of a shell. Outside the README, it runs without one."""
 
 
 def test_generated_pages_are_fresh(cli):
@@ -46,8 +49,8 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_commands_and_code_run(page, tmp_path, cli, missing):
-    if cli("devices").returncode:
+def test_commands_and_code_run(page, tmp_path, cli, device_listing, missing):
+    if not device_listing:
         missing("there is no adapter")
     if not shutil.which("sh"):
         missing("the examples need a POSIX shell")
@@ -59,6 +62,13 @@ def test_commands_and_code_run(page, tmp_path, cli, missing):
         elif comment.startswith("needs: ") and not find_spec(comment.removeprefix("needs: ")):
             continue
         elif language in ("sh", "python") and comment != "not run":
-            command = ["sh", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
-            done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+            if page.name != "README.md" and all(map(OWN_COMMAND.fullmatch, code.splitlines())):
+                for line in code.splitlines():
+                    if (done := cli(*shlex.split(line.removeprefix("opgauge ")))).returncode:
+                        break
+            else:
+                program = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
+                done = subprocess.run(
+                    [*program, code], cwd=tmp_path, env=env, capture_output=True, text=True
+                )
             assert done.returncode == int(comment.partition("exit: ")[2] or 0), (code, done)

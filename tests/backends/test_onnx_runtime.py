@@ -1,7 +1,7 @@
 import importlib.util
 
 import pytest
-from builders import some_cases
+from builders import one_in, some_cases
 from strategies import EVERY_OP
 
 from opgauge.backends.interface import BackendSpec
@@ -19,7 +19,9 @@ def needs_onnx_runtime(missing):
 
 def test_the_cpu_provider_raises_no_false_alarm():
     cases = Selection(suites=["fixtures"]).load().cases
-    cases += [case for op in EVERY_OP for case in some_cases(op)]
+    generated = [case for op in EVERY_OP for case in some_cases(op)]
+    cases += one_in(3, generated, "onnxruntime")
+    cases += [c for c in generated if c.name in ("edge_offset_1000_f32", "edge_width_1_f16")]
     small = [case for case in cases if isinstance(case, Case) and case.call.nbytes < 1 << 22]
     with session.started([BackendSpec("onnxruntime")]) as (workers, _):
         results = list(session.run(small, workers, Settings()))

@@ -1,4 +1,3 @@
-import subprocess
 import sys
 
 import pytest
@@ -6,12 +5,6 @@ from builders import gated_add, write_fixture
 from shaders import GATED_ADD_LAUNCH
 
 from opgauge.spec.errors import Unavailable
-
-
-@pytest.fixture(scope="session")
-def device_listing():
-    command = [sys.executable, "-m", "opgauge", "devices"]
-    return subprocess.run(command, capture_output=True, text=True).stdout
 
 
 @pytest.fixture(scope="session", params=["OpenGL", "Vulkan"] if sys.platform == "linux" else ["0"])

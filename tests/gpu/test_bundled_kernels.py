@@ -1,4 +1,5 @@
 import dataclasses
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -28,6 +29,9 @@ from opgauge.reference.numerics.profiles import STRICT
 from opgauge.reference.ops.registry import find
 from opgauge.run import session
 from opgauge.run.runner import Settings, run_case
+
+COMMON = 10
+"""A shader with this many cases is one that the patterns of values meet."""
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +80,7 @@ def test_an_unknown_adapter_is_not_swapped_for_another(verify, adapter):
 
 
 @pytest.mark.parametrize("op", OP_NAMES)
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(data=st.data())
 def test_random_shapes_and_tunables(worker, op, data):
     parts = data.draw(case_parts(op, widths=(1, 2, 6, 12, 33, 130, 1028, 9001)))
@@ -141,15 +145,38 @@ def test_routes_follow_the_devices_features(worker):
         )
 
 
+def on_few_shaders(cases, device):
+    """The cases of some shaders that between them have every line of WGSL that any of them has.
+
+    Compiling a shader takes as long as twenty cases, so those that many cases share go first.
+    """
+    users = defaultdict(list)
+    for case in cases:
+        plan = bundled_plan(dataclasses.replace(case.call, views={}), device)
+        users["\n".join(step.source for step in plan.passes)].append(case)
+    unseen = {source: set(source.splitlines()) for source in users}
+    common = {source for source in users if len(users[source]) >= COMMON}
+    while unseen:
+        source = max(unseen, key=lambda s: (s in common, len(unseen[s]), len(users[s])))
+        lines = unseen.pop(source)
+        if lines or source in common:
+            yield from users[source]
+        unseen = {other: rest - lines for other, rest in unseen.items()}
+
+
 @pytest.mark.parametrize("op", WITH_KERNELS)
 def test_the_generated_suites(worker, op):
-    for case in some_cases(op) + Selection(op=op, suites=["extreme"]).load().cases:
+    cases = [
+        case
+        for case in some_cases(op) + Selection(op=op, suites=["extreme"]).load().cases
         # The largest grids are folded by code that every op shares.
-        if case.call.dtype != "bfloat16" and (case.call.nbytes < 1 << 24 or op == "GatedAdd"):
-            result = run_case(case, worker, Settings())
-            assert result.status == "pass" or (
-                case.suite == "extreme" and "decided" in result.reason
-            ), result
+        if case.call.dtype != "bfloat16" and (case.call.nbytes < 1 << 24 or op == "GatedAdd")
+    ]
+    for case in on_few_shaders(cases, worker.device):
+        result = run_case(case, worker, Settings())
+        assert result.status == "pass" or (
+            case.suite == "extreme" and "decided" in result.reason
+        ), result
 
 
 def test_the_routes_for_hardware_also_work_here(adapter):

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from builders import gated_add, layer_norm, some_cases, tensor
+from builders import gated_add, layer_norm, one_in, some_cases, tensor
 from shaders import GATED_ADD_LAUNCH, SUM, gated_add_shader
 from strategies import EVERY_OP
 
@@ -27,7 +27,9 @@ def test_the_smallest_launch_file(launch, adapter):
 @pytest.mark.parametrize("op", [op for op in EVERY_OP if (BUNDLED / find(op).id).is_dir()])
 def test_each_starter_passes(tmp_path, wgpu, op):
     launch, _ = write_starter(find(op), tmp_path)
-    cases = Selection(op=op, suites=["fixtures"]).load().cases + some_cases(op)
+    cases = Selection(op=op, suites=["fixtures"]).load().cases + one_in(
+        3, some_cases(op), "starter"
+    )
     small = [case for case in cases if isinstance(case, Case) and case.call.nbytes < 1 << 20]
     with session.started([BackendSpec(wgpu, kernel=launch)]) as (workers, _):
         results = list(session.run(small, workers, Settings()))

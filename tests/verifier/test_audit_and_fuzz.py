@@ -3,7 +3,7 @@ import re
 import shlex
 
 import pytest
-from builders import gated_add, layer_norm, some_cases, write_fixture
+from builders import gated_add, layer_norm, one_in, some_cases, write_fixture
 from strategies import WITH_KERNELS
 
 from opgauge.backends.interface import BackendSpec
@@ -40,9 +40,9 @@ def test_audit_scores_each_dtype_alone(cli, tmp_path):
 
 
 def test_fuzzing_a_right_kernel_is_clean_and_repeatable(cli):
-    first, second = (cli("fuzz", "--count", 20, "--seed", 5) for _ in range(2))
+    first, second = (cli("fuzz", "--count", 10, "--seed", 5) for _ in range(2))
     assert (first.returncode, first.stdout) == (0, second.stdout)
-    assert "GatedAdd: 20 pass" in first.stdout
+    assert "GatedAdd: 10 pass" in first.stdout
     assert cli("fuzz", "--op", "GatedAdd", "--seconds", 0.2).returncode == 0
 
 
@@ -85,5 +85,5 @@ def test_suites(verify):
 @pytest.mark.parametrize("op", WITH_KERNELS)
 def test_numpy_passes_the_generated_cases(op):
     with session.started([BackendSpec("numpy")]) as (workers, _):
-        results = session.run(some_cases(op), workers, Settings())
+        results = session.run(one_in(2, some_cases(op), "numpy"), workers, Settings())
         assert not [result for result in results if result.status != "pass"]

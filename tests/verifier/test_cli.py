@@ -81,10 +81,11 @@ def test_bad_input_gets_one_message_and_status_2(verify, tmp_path, case, args, m
 
 @linux_only
 def test_without_an_adapter(verify, cli):
-    for done in (verify("--backend", "wgpu", env=NO_ADAPTERS), cli("devices", env=NO_ADAPTERS)):
+    one = "--op", "GatedAdd", "-k", "rank3_rows_f32"
+    for done in (verify(*one, "--backend=wgpu", env=NO_ADAPTERS), cli("devices", env=NO_ADAPTERS)):
         assert done.returncode == 2
         assert "mesa-vulkan-drivers" in done.stderr
-    done = verify("-k", "rank3_rows_f32", env=NO_ADAPTERS)
+    done = verify(*one, env=NO_ADAPTERS)
     assert (done.returncode, list(done.report["devices"])) == (0, ["numpy"])
 
 
@@ -119,6 +120,7 @@ class Zeros(Backend):
 """
 
 
+@pytest.mark.apart
 def test_a_third_party_backend_is_found_by_entry_point(verify, tmp_path):
     (tmp_path / "abacus.py").write_text(PLUGIN)
     info = tmp_path / "abacus-1.dist-info"

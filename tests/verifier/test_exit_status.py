@@ -112,6 +112,7 @@ def test_fuzzing_a_broken_formula_ends(cli, tmp_path):
 
 
 @pytest.mark.parametrize("args", [["verify"], ["explain"], ["new", "Tanh", "out"]])
+@pytest.mark.apart
 def test_nor_can_an_installed_op(cli, tmp_path, args):
     (tmp_path / "quits.py").write_text("raise SystemExit(0)")
     (info := tmp_path / "quits-1.dist-info").mkdir()

@@ -66,6 +66,7 @@ def test_and_regen_and_explain(cli, tmp_path):
     )
 
 
+@pytest.mark.apart
 def test_an_op_from_an_entry_point(cli, tmp_path):
     (tmp_path / "gemma.py").write_text(GEMMA[1].read_text())
     (info := tmp_path / "gemma-1.dist-info").mkdir()

@@ -209,7 +209,7 @@ OWN_OP = """
 import runpy
 runpy.run_path({!r})
 
-@pytest.mark.opgauge("GemmaRMSNorm", when="shapes.X[-1] == 3")
+@pytest.mark.opgauge("GemmaRMSNorm", k="spike", when="shapes.X[-1] == 3")
 def test_it(opgauge_case):
     opgauge_case.verify(lambda x, weight: x * weight)
 """

@@ -99,7 +99,7 @@ def test_one_bug_fits_a_screen(verify, tmp_path, right, wrong):
     (tmp_path / "mine.py").write_text("import warnings; warnings.simplefilter('ignore')")
     with (tmp_path / "mine.py").open("a") as file:
         file.write(KERNEL.replace(right, wrong))
-    small = ["--dim=width=6,33", "--dim=rows=3", "--attr=axis=-1"]
+    small = ["--dim=width=6,33", "--dim=rows=3", "--attr=axis=-1", "--dtype=float32"]
     done = verify("--backend=mine.py:kernel", "--op=LayerNormalization", *small)
     assert Counter(done.statuses.values())["fail"] >= 100
     assert len((done.stdout + done.stderr).splitlines()) < 60

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from multiprocessing.connection import wait
+from multiprocessing.context import SpawnProcess
 from multiprocessing.process import BaseProcess
 from typing import Any, Self, cast
 
@@ -77,9 +78,8 @@ class Worker:
         return self._receive(timeout)
 
     def _spawn(self) -> None:
-        context = multiprocessing.get_context("spawn")
-        self._connection, theirs = context.Pipe()
-        process = context.Process(target=serve, args=(theirs,))
+        self._connection, theirs = multiprocessing.Pipe()
+        process = SpawnProcess(target=serve, args=(theirs,))
         # Python would start with the working folder on its path, where a user's `select.py` or
         # `random.py` hides the standard library's.
         os.environ.setdefault("PYTHONSAFEPATH", SAFE_PATH_MARK)
