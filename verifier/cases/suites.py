@@ -60,6 +60,9 @@ class Suites:
                     yield from (case for case in cases() if matches(case.name))
 
     def directed(self, suite: str, wanted: Callable[[str], bool]) -> Iterator[Case]:
+        points = _DIRECTED[suite](self._factors)
+        if not any(wanted(each.name) or self._may_move(each.point) for each in points):
+            return  # Asking the op about every point is what takes time.
         for each in self._steered(suite):
             if wanted(each.name) and (suite != "edge" or can_decide(each.point)):
                 yield each.point.case(each.name, each.declared, suite)
@@ -165,11 +168,16 @@ class Suites:
                     seen.add(identity(moved))
                     yield moved
 
+    def _may_move(self, point: Point) -> bool:
+        """False if only the op itself could forbid the point, which is then left out."""
+        is_limited = self.steering != Steering() or bool(self.op.sizes)
+        return is_limited or point.values[T] not in self.space.levels[T]
+
     def _moves(self, point: Point, turn: int) -> Iterator[Values]:
+        if not self._may_move(point):
+            return
         space, dtypes = self.space, self.space.levels[T]
         if point.values[T] in dtypes:
-            if self.steering == Steering() and not self.op.sizes:
-                return  # The op itself forbids it.
             dtypes = (point.values[T],)
         # A little more than its own size, which other extents may not divide.
         budget = max(_MOVED_BUDGET, space.budget, 1.05 * elements(point))
