@@ -10,9 +10,10 @@ from opgauge.cases.selection import Selection
 from opgauge.judge.judge import Contradiction, Judge
 from opgauge.judge.verdict import verdict
 from opgauge.planted.catalogue import Planted, runs
-from opgauge.planted.controls import CONTROLS
+from opgauge.planted.controls import CONTROLS, LOOSE_CONVERSIONS
 from opgauge.planted.scores import Score, Trial, by_dtype, score
 from opgauge.planted.survey import bugs_for
+from opgauge.reference.numerics.profiles import PORTABLE
 from opgauge.reference.ops.op import Op
 from opgauge.spec.errors import InvalidInput
 
@@ -67,7 +68,7 @@ def looseness(judge: Judge) -> float | None:
 
 
 def _checked(case: Case) -> Trial:
-    trial = Trial(case)
+    trial = Trial(case, PORTABLE)  # A fixture must serve every platform.
     try:
         trial.judge.check_pinned()
     except Contradiction as error:
@@ -78,7 +79,7 @@ def _checked(case: Case) -> Trial:
 def _rejected_control(trial: Trial) -> Planted | None:
     """The derived bound admits every control, so only what a case declares can reject one."""
     declares = any(each.has_tolerance or each.pinned for each in trial.case.declared.values())
-    tried = runs(CONTROLS if declares else [], trial.right)
+    tried = runs(CONTROLS + LOOSE_CONVERSIONS if declares else [], trial.right)
     return next((control for control, outputs in tried if trial.rejects(outputs)), None)
 
 

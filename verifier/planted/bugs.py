@@ -3,9 +3,7 @@
 from dataclasses import replace
 
 from opgauge.planted import wrong_places, wrong_values
+from opgauge.planted.controls import LOOSE_CONVERSIONS
 
-BUGS = [
-    replace(bug, kind=kind)
-    for kind, bugs in (wrong_values.BY_KIND | wrong_places.BY_KIND).items()
-    for bug in bugs
-]
+_BY_KIND = wrong_values.BY_KIND | wrong_places.BY_KIND | {"conversion": LOOSE_CONVERSIONS}
+BUGS = [replace(bug, kind=kind) for kind, bugs in _BY_KIND.items() for bug in bugs]

@@ -1,5 +1,6 @@
 """Correct kernels, as varied as real ones. Rejecting any of them is a false alarm."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from opgauge.planted.changes import with_steps, words
 from opgauge.planted.online import online_total
 from opgauge.planted.simulation import Outputs, Simulation, Word, f32, in_lanes, serial
 from opgauge.reference.eager import with_eager_roundings
-from opgauge.spec.formats import FORMATS, Array
+from opgauge.spec.formats import FLOAT32, FORMATS, Array
 
 
 def _tree(rows: Array) -> Array:
@@ -42,8 +43,13 @@ def _polynomial_erfc(x: Array) -> Array:
     return np.asarray(1 - np.sign(x) * (1 - np.polyval(coefficients, t) * np.exp(-x * x)))
 
 
-def _flushed(x: Array) -> Array:
-    return np.where(np.abs(x) < FORMATS[x.dtype.name].tiny, 0, x)
+def _flushing(tiny: Callable[[str], float]) -> Change:
+    def flushed(x: Array) -> Array:
+        return np.where(np.abs(x.astype(f32)) < tiny(x.dtype.name), 0, x)
+
+    return words(
+        input=lambda x: flushed(x).astype(f32), store=lambda x, dtype: flushed(x.astype(dtype))
+    )
 
 
 def _truncated(x: Array, dtype: str) -> Array:
@@ -70,17 +76,16 @@ def _split(rows: Array) -> Array:
     return serial(in_lanes(rows, -(-rows.shape[1] // 8)).sum(2))
 
 
+LOOSE_CONVERSIONS = [
+    Planted("float16 subnormals flushed", _flushing(lambda dtype: FORMATS[dtype].tiny)),
+    Planted("a truncating store", words(store=_truncated)),
+]
+"""Right where WGSL is all that is promised, and bugs on a platform that rounds to nearest."""
+
 CONTROLS = [
     Planted("plain float32", words()),
     Planted("float64 inside", words(input=lambda x: x.astype(np.float64))),
-    Planted(
-        "flush to zero",
-        words(
-            input=lambda x: _flushed(x).astype(f32),
-            store=lambda x, dtype: _flushed(x.astype(dtype)),
-        ),
-    ),
-    Planted("a truncating store", words(store=_truncated)),
+    Planted("float32 subnormals flushed", _flushing(lambda _: FLOAT32.tiny)),
     Planted("every permitted rounding", _rounding(True), "permitted_rounding"),
     Planted("no permitted rounding", _rounding(False), "permitted_rounding"),
     Planted("every elementwise step rounded to T", _eager),

@@ -16,6 +16,7 @@ from opgauge.planted.catalogue import Planted
 from opgauge.planted.changes import differ
 from opgauge.planted.simulation import DoesNotApply, Outputs, Simulation, TooSmall
 from opgauge.reference.ir.evaluation import Tile
+from opgauge.reference.numerics.profiles import PLATFORM, Profile
 from opgauge.spec.formats import Array
 
 
@@ -50,15 +51,17 @@ class Score:
 class Trial:
     """One case, whose inputs, right outputs and reference are each made once, if at all."""
 
-    def __init__(self, case: Case) -> None:
-        self.case = case
+    def __init__(self, case: Case, profile: Profile = PLATFORM) -> None:
+        self.case, self._rules = case, Rules(profile)
         self.right = Simulation.of(case.call, _Inputs(case))
 
     @cached_property
     def judge(self) -> "_Remembering":
         case, inputs = self.case, dict(self.right.inputs)
         is_generated = case.spec is None
-        return _Remembering(case.call, inputs, case.declared, Rules(), is_generated, case.overflow)
+        return _Remembering(
+            case.call, inputs, case.declared, self._rules, is_generated, case.overflow
+        )
 
     def rejects(self, outputs: Outputs) -> bool:
         return verdict(self.judge.judge(outputs))[0] == "fail"
