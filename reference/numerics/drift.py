@@ -19,6 +19,10 @@ from opgauge.spec.formats import FLOAT32, Array
 _LANES = (2, 3, 4, 8, 16)
 _MOST_LANES = 32
 """With this many or more, no partial sum exceeds that share of the sum of the magnitudes."""
+_OTHER_GRID = 0.937
+"""On one grid the errors of opposite terms would cancel. In a real sum they meet different ones."""
+_LUCKY_SUM = 1.5
+"""A serial sum's error seldom exceeds this many times what its largest gaps would give."""
 _PARTS = 4
 _RANDOM_COHERENCE = 3
 """Unrelated roundings add up to less than this many standard deviations."""
@@ -30,26 +34,27 @@ class _Additions(NamedTuple):
     places: Array
     """Each term, in units of the gap of a typical partial sum in the noisiest order."""
     gap: Array
-    serial: Array
-    """The worst error of a few real serial sums."""
-    spread: Array
-    """The standard deviation of the error, if the roundings are unrelated."""
+    serial: list[Array]
+    """The errors of real serial sums."""
+    lean: Array
+    """The part of the worst of those that chance does not explain."""
 
 
-def of_sum(member: Member, rows: Array, sums: Array, averages: bool, may_shift: bool) -> Array:
+def of_sum(member: Member, rows: Array, averages: bool, may_shift: bool) -> Array:
     """A kernel that `averages` may divide each term first, and one that `may_shift` may take the
     first term from them all.
     """
     xp = member.xp
     if rows.shape[1] < 2 or not rows.shape[0]:
-        return xp.zeros_like(sums)
+        return xp.array(np.zeros(rows.shape[0]))
     found = member.recall(lambda: _additions(rows, member.profile, averages, may_shift))
-    # On one grid the errors of opposite terms cancel, and in a real sum they meet different ones.
-    unrelated, scale = member.jitter(sums, found.spread / 4), 1 / member.scale()
     if not member.errs:
-        return xp.zeros_like(sums)
+        return xp.zeros_like(found.gap)
+    if member.real_turn is not None:
+        return found.serial[member.real_turn % len(found.serial)]
+    scale = 1 / member.scale()
     rounded = xp.sum(sawtooth(found.places * scale), axis=1) * (found.gap / scale)
-    return rounded + unrelated + member.sign() * found.serial
+    return rounded + member.sign() * found.lean
 
 
 def _additions(rows: Array, profile: Profile, averages: bool, may_shift: bool) -> _Additions:
@@ -62,14 +67,15 @@ def _additions(rows: Array, profile: Profile, averages: bool, may_shift: bool) -
     squares = [xp.vecdot(each, each) / n for each in (forwards, backwards)]
     squares += [xp.vecdot(rows, rows) / 2, *(xp.square(end) / 3 for end in ends)]
     gap = xp.sqrt(xp.max(xp.stack(squares), axis=0)) * working.ulp + profile.underflow
-    serial = xp.where(size > working.max, math.nan, 0.0)
+    serial, worst = [], xp.where(size > working.max, math.nan, 0.0)
     for divisor, partials in product((1, n)[: 1 + averages], (forwards, backwards)):
         gaps = working.gap(partials / divisor) * divisor
-        error = xp.vecdot(sawtooth(rows / gaps), gaps)
-        serial = xp.where(abs(error) > abs(serial), error, serial)
+        serial.append(error := xp.vecdot(sawtooth(rows / gaps), gaps))
+        worst = xp.where(abs(error) > abs(worst), error, worst)
+    chance = gap * (_LUCKY_SUM * math.sqrt(n / 12))
     places = rows / gap[:, None]
-    variance = xp.sum(xp.minimum(places * places, 1 / 12), axis=1)
-    return _Additions(places, gap, serial, gap * xp.sqrt(variance))
+    places = xp.where(places < 0, places * _OTHER_GRID, places)
+    return _Additions(places, gap, serial, worst - xp.maximum(xp.minimum(worst, chance), -chance))
 
 
 def _largest_lane(rows: Array, lanes: int) -> Array:

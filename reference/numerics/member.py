@@ -26,8 +26,8 @@ _ON_THE_REAL_GRID = 4
 _LEAN = 0.18
 """What a member adds to every rounding that need not be to nearest, in ULPs. It is half
 of what truncating loses on average."""
-_SYSTEMATIC = 0.22
-"""The share of a function's allowance that a member gives to each kind of systematic error. The
+_SYSTEMATIC = 0.3
+"""The share of a function's allowance that a member gives to one kind of systematic error. The
 whole allowance is then still within the limits of the noise test."""
 
 
@@ -64,7 +64,10 @@ class Member:
         self.xp: Namespace = facts.rules.xp
         self.errs = number is not None
         self.is_even = number is not None and number % 2 == 0
-        self._real = number is not None and is_on_the_real_grid(number)
+        self.real_turn = None
+        """Its place among the members on the real grid, if it is one."""
+        if number is not None and is_on_the_real_grid(number):
+            self.real_turn = number // _ON_THE_REAL_GRID
         self._random, self._task, self._asked = Random(number), 0, 0
 
     def apply(self, step: Step, operands: list[Array], params: Mapping[str, Any]) -> Array:
@@ -102,7 +105,7 @@ class Member:
 
     def scale(self) -> float:
         """By which to multiply numbers to put them on this member's grid."""
-        return 1.0 if self._real or not self.errs else 2 ** -self._random.random()
+        return 2 ** -self._random.random() if self.errs and self.real_turn is None else 1.0
 
     def order(self, count: int) -> list[int]:
         return self._random.sample(range(count), count) if self.errs else list(range(count))
@@ -124,11 +127,8 @@ class Member:
 
     def perhaps_rounded(self, x: Array, to: Format) -> Array:
         """Of the members on the real grid, the first always rounds and the second never does."""
-        rounded = self.rounded(x, to)
-        if self.number is None or not self._real:
-            return rounded
-        turn = self.number // _ON_THE_REAL_GRID
-        return rounded if turn == 0 or (turn > 1 and self.sign() > 0) else x
+        rounded, turn = self.rounded(x, to), self.real_turn
+        return rounded if not turn or (turn > 1 and self.sign() > 0) else x
 
     def flushed(self, x: Array, held_in: Format) -> Array:
         xp, tiny = self.xp, held_in.tiny
@@ -146,13 +146,13 @@ class Member:
         if x.dtype != xp.float64:
             self.facts.undefined |= self.recall(lambda: bool(xp.any(allowance != 0)))
             return x
-        places, signs, sides = self.recall(
-            lambda: (_places(x), xp.sign(x), xp.sign(xp.array(argument)))
-        )
-        if not self.errs:
+        places = self.recall(lambda: _places(x))
+        # An approximation may be off by a constant, by a factor, or oddly in its argument.
+        shapes = self.recall(lambda: (1.0, xp.sign(x), xp.sign(xp.array(argument))))
+        if self.number is None:
             return x
-        constant, relative, odd = (_SYSTEMATIC * self.sign() for _ in range(3))
-        return x + allowance * (self._scattered(places) + constant + relative * signs + odd * sides)
+        systematic = shapes[self.number % len(shapes)] * (_SYSTEMATIC * self.sign())
+        return x + allowance * (self._scattered(places) + systematic)
 
     def within_bound(self, bound: Callable[..., Ball], value: Array, *operands: Array) -> Array:
         """`value`, with the error that its `bound` rule allows on exact operands."""

@@ -28,7 +28,7 @@ from opgauge.spec.formats import FLOAT32, FORMATS, Array, Format
 __all__ = ["astype", "ceil", "floor", "may_round_to", "rint", "round_to", "trunc"]
 
 _ON_THE_GRID = 1 / 128
-"""In ULPs: near enough to a number of the format that rounding it would hardly show."""
+"""In ULPs: near enough to a number of the format to stand for it."""
 
 
 class Round(Elementwise):
@@ -117,11 +117,10 @@ class Hold(Elementwise):
         rounded = member.perhaps_rounded(held, to.endless)
         if about is None:
             return rounded
-        # What a function saturates at, such as exp(0) or tanh(9), loses nothing in any kernel.
+        # What a function saturates at, such as exp(0) or tanh(9), rounds alike in every kernel.
         nearest = member.recall(lambda: to.endless.round(held))
-        return (
-            xp.where(abs(held - nearest) < _ON_THE_GRID * to.ulp * abs(held), held, rounded) + about
-        )
+        saturated = abs(held - nearest) < _ON_THE_GRID * to.ulp * abs(held)
+        return xp.where(saturated, nearest, rounded) + about if member.errs else x
 
     def text(self, step: Step, x: Text) -> Text:
         return Text(f"round_T?({x.text})")

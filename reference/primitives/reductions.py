@@ -111,7 +111,7 @@ class Sum(Reduction):
         xp, value = member.xp, self.compute(member.xp, x, axes=axes)
         if x.dtype != xp.float64:
             return value
-        error = drift.of_sum(member, as_rows(x, axes), xp.reshape(value, (-1,)), averages, shifts)
+        error = drift.of_sum(member, as_rows(x, axes), averages, shifts)
         return member.rounded(value + xp.reshape(error, value.shape))
 
     def radius(self, rules: Bounded, x: Ball, axes: Axes) -> tuple[Array, Array]:

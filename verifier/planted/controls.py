@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,10 @@ from opgauge.planted.changes import with_steps, words
 from opgauge.planted.online import online_total
 from opgauge.planted.simulation import Outputs, Simulation, Word, f32, in_lanes, serial
 from opgauge.reference.eager import with_eager_roundings
+from opgauge.reference.ir.primitive import Step
+from opgauge.reference.numerics.profiles import PORTABLE, Accuracy
+from opgauge.reference.primitives.elementwise import Rounded
+from opgauge.spec.arrays import numpy_namespace
 from opgauge.spec.formats import FLOAT32, FORMATS, Array
 
 
@@ -71,6 +76,26 @@ def _eager(kernel: Simulation) -> Outputs:
     return with_steps(held, [step.with_params(applied=True) for step in holds]).outputs
 
 
+def _least_accurate(kernel: Simulation) -> Outputs:
+    """WGSL promises no more than this, and float32 adds half an ULP as it rounds."""
+
+    def too_high(step: Step, accuracy: Accuracy) -> Word:
+        factor = 1 + (accuracy.ulps - 0.5) * FLOAT32.ulp
+        wide = partial(step.primitive.compute, numpy_namespace())
+        return lambda *operands: f32(wide(*map(np.float64, operands)) * factor)
+
+    overrides = {
+        step.number: too_high(step, accuracy)
+        for step in kernel.graph.steps
+        if isinstance(step.primitive, Rounded) and (accuracy := step.primitive.accuracy(PORTABLE))
+    }
+    return replace(kernel, overrides=overrides).using(row_sum=serial, row_mean=_prescaled).outputs
+
+
+def _prescaled(rows: Array) -> Array:
+    return serial(rows * (1 / f32(rows.shape[1])))
+
+
 def _split(rows: Array) -> Array:
     """Eight partial sums of equal length, of which the last takes what remains."""
     return serial(in_lanes(rows, -(-rows.shape[1] // 8)).sum(2))
@@ -99,11 +124,8 @@ CONTROLS = [
         words(row_sum=lambda rows: serial(np.cumsum(in_lanes(rows, 64), 2)[..., -1])),
         "float_sum",
     ),
-    Planted(
-        "terms scaled by 1 / n first",
-        words(row_mean=lambda rows: serial(rows * (1 / f32(rows.shape[1])))),
-        "mean",
-    ),
+    Planted("terms scaled by 1 / n first", words(row_mean=_prescaled), "mean"),
+    Planted("the least accurate functions, and serial sums", _least_accurate),
     Planted(
         "reciprocals",
         words(average=lambda total, n: total * (1 / f32(n)), divide=lambda a, b: a * (1 / b)),
