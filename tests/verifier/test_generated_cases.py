@@ -1,15 +1,21 @@
 """Names, values and steering of the generated cases."""
 
 import hashlib
-from itertools import product
+from itertools import islice, product
+from random import Random
 
 import numpy as np
 import pytest
 from builders import edge_suite, gated_add, write_fixture
+from strategies import EVERY_OP
 
 from opgauge.backends.wgsl.launch.model import LaunchFile
+from opgauge.cases.factors import Factors
+from opgauge.cases.names import Names
 from opgauge.cases.selection import Selection
 from opgauge.cases.steering import Steering
+from opgauge.cases.suites import MIXED, Suites
+from opgauge.reference.ops.registry import find
 from opgauge.spec.errors import InvalidInput
 from opgauge.spec.views import LAYOUTS, view_of
 
@@ -81,6 +87,16 @@ def test_a_keyword_selects_what_filtering_the_whole_suite_would(text):
         c.name for c in edge_suite("Softmax") if text.lower() in f"{c.op_id}/{c.name}".lower()
     ]
     assert [case.name for case in steered("Softmax", text)] == wanted
+
+
+@pytest.mark.parametrize("op", EVERY_OP)
+def test_no_part_of_a_name_is_ruled_out(op):
+    names, random = Names(Factors(find(op))), Random(0)
+    for case in islice(Suites(find(op), Steering()).covering(), 100):
+        start, stop = sorted(random.sample(range(len(case.name) + 1), 2))
+        for text in (case.name, case.name[start:stop]):
+            assert names.may_hold(text, [MIXED]), text
+    assert not names.may_hold("f16_rows", [MIXED])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])

@@ -11,6 +11,7 @@ from opgauge.cases.factors import Factor, Factors, T, Values
 from opgauge.cases.point import Point
 from opgauge.spec.attributes import Axes, Choice, Float
 from opgauge.spec.dtypes import DTYPES
+from opgauge.spec.signature import MAX_RANK
 
 _SHORTER = {"float": "f", "uint": "u", "int": "i", "_": ""}
 
@@ -71,7 +72,12 @@ class Names:
         """False only if no name made of one of `starts` and a spelling can have `text` in it."""
         words = [each.prefix + word for each in self._spellings.values() for word in each.examples]
         alphabet = _outline("_".join(["", *starts, *words, ""]))
-        return all(piece in alphabet for piece in _outline(text).replace("_", "_ _").split(" "))
+        place = 0  # A name has some of the alphabet's words, in the same order.
+        for piece in _outline(text).replace("_", "_ _").split(" "):
+            if (place := alphabet.find(piece, place)) < 0:
+                return False
+            place += len(piece.removesuffix("_"))
+        return True
 
     @cached_property
     def _spellings(self) -> dict[Factor, _Spelling]:
@@ -93,7 +99,7 @@ class Names:
             case "attr" if isinstance(attr, Float):
                 return _Spelling(f"{name}_", repr, float, r"[-+.e\d]+", ("0", "0e0"))
             case "attr" if isinstance(attr, Axes):
-                examples = ("empty", "x".join("0" * 8))
+                examples = ("empty", *("x".join("0" * n) for n in range(1, MAX_RANK + 1)))
                 return _Spelling(f"{name}_", _write_axes, _read_axes, r"empty|[-x\d]+", examples)
             case "attr" if not isinstance(attr, Choice):
                 return _Spelling(f"{name}_", str, int, r"-?\d{1,12}")
