@@ -48,10 +48,10 @@ def of_sum(member: Member, rows: Array, averages: bool, may_shift: bool) -> Arra
     if rows.shape[1] < 2 or not rows.shape[0]:
         return xp.array(np.zeros(rows.shape[0]))
     found = member.recall(lambda: _additions(rows, member.profile, averages, may_shift))
-    if not member.errs:
+    if member.number is None:
         return xp.zeros_like(found.gap)
-    if member.real_turn is not None:
-        return found.serial[member.real_turn % len(found.serial)]
+    if member.adds_really:
+        return found.serial[member.number // 4 % len(found.serial)]
     scale = 1 / member.scale()
     rounded = xp.sum(sawtooth(found.places * scale), axis=1) * (found.gap / scale)
     return rounded + member.sign() * found.lean

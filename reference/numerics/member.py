@@ -5,7 +5,7 @@ rounds on a grid of its own, so equal values err alike within a member and not b
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any, TypeVar
@@ -21,18 +21,17 @@ Fact = TypeVar("Fact")
 
 CLOSE = 10
 """A decision may go either way if its margin is within this many times a member's error."""
-_ON_THE_REAL_GRID = 4
-"""One member in this many does not scale its grid, since numbers in T are special on that one."""
+ROUNDS_EVERYWHERE, _ROUNDS_NOWHERE = 1, 3
+_USUALLY = 0.75
+"""Those two members make every optional rounding and none. The other odd ones make this share."""
 _LEAN = 0.18
 """What a member adds to every rounding that need not be to nearest, in ULPs. It is half
 of what truncating loses on average."""
+_SATURATED = 1 / 128
+"""In ULPs: near enough to a number of the format to stand for it."""
 _SYSTEMATIC = 0.3
 """The share of a function's allowance that a member gives to one kind of systematic error. The
 whole allowance is then still within the limits of the noise test."""
-
-
-def is_on_the_real_grid(number: int) -> bool:
-    return number % _ON_THE_REAL_GRID == _ON_THE_REAL_GRID - 1
 
 
 def sawtooth(x: Array) -> Array:
@@ -49,6 +48,7 @@ class Facts:
     """Whether the call has tensors in half precision or less, and so may use tensor cores."""
     undefined: bool = False
     """Whether some integer has no certain value, which members have no way to show."""
+    optional_roundings: set[int] = field(default_factory=set)
     found: dict[tuple[int, int], Any] = field(default_factory=dict)
     steady: set[int] = field(default_factory=set)
     """The identities of the arrays that are the same in every member."""
@@ -57,18 +57,23 @@ class Facts:
 class Member:
     """The one without a `number` makes no errors, and must run first."""
 
-    def __init__(self, facts: Facts, number: int | None = None) -> None:
-        self.facts, self.number = facts, number
+    def __init__(
+        self, facts: Facts, number: int | None, rounds_at: Container[int] | None = None
+    ) -> None:
+        """`rounds_at` names the only optional roundings that it makes."""
+        self.facts, self.number, self._rounds_at = facts, number, rounds_at
         self.rules: Bounded = facts.rules
         self.profile: Profile = facts.rules.profile
         self.xp: Namespace = facts.rules.xp
         self.errs = number is not None
-        self.is_even = number is not None and number % 2 == 0
-        self.real_turn = None
-        """Its place among the members on the real grid, if it is one."""
-        if number is not None and is_on_the_real_grid(number):
-            self.real_turn = number // _ON_THE_REAL_GRID
         self._random, self._task, self._asked = Random(number), 0, 0
+        self.rounds_really = number is not None and number % 2 == 1
+        """Whether it rounds to T on T's own grid. Inputs lie on that, so its errors are special:
+        adding a small constant, for one, may change nothing.
+        """
+        self.adds_really = number is not None and number % 4 == 3
+        """Likewise in the working format."""
+        self._grid = 1.0 if self.rounds_really else 2 ** -self._random.random()
 
     def apply(self, step: Step, operands: list[Array], params: Mapping[str, Any]) -> Array:
         self._task, self._asked = self._task + 1, 0
@@ -104,8 +109,8 @@ class Member:
         return self._random.choice((-1.0, 1.0)) * self.errs
 
     def scale(self) -> float:
-        """By which to multiply numbers to put them on this member's grid."""
-        return 2 ** -self._random.random() if self.errs and self.real_turn is None else 1.0
+        """By which to multiply the numbers of one step, to put them on this member's grid."""
+        return 2 ** -self._random.random() if self.errs and not self.adds_really else 1.0
 
     def order(self, count: int) -> list[int]:
         return self._random.sample(range(count), count) if self.errs else list(range(count))
@@ -120,22 +125,38 @@ class Member:
     def rounded(self, x: Array, to: Format | None = None) -> Array:
         """To the working format, unless another is given."""
         profile, to = self.profile, to or self.profile.working
-        x, scale = self.flushed(x, to), self.scale()
-        nearest = profile.rounding == 0.5 if to == profile.working else profile.converts_to_nearest
-        lean = 0.0 if nearest else self.sign() * _LEAN * to.ulp
-        return to.round(x * scale) * ((1 + lean) / scale) if self.errs else x
+        x = self.flushed(x, to)
+        if not self.errs:
+            return x
+        if to == profile.working:
+            scale, is_nearest = self.scale(), profile.rounding == 0.5
+        else:
+            scale, is_nearest = self._grid, profile.converts_to_nearest
+        if to == FLOAT32 and self.rounds_really and self.facts.narrow:
+            scale, is_nearest = 1.0, True  # Or else it would break the ties of a later rounding.
+        lean = 0.0 if is_nearest else self.sign() * _LEAN * to.ulp
+        return to.round(x * scale) * ((1 + lean) / scale)
 
-    def perhaps_rounded(self, x: Array, to: Format) -> Array:
-        """Of the members on the real grid, the first always rounds and the second never does."""
-        rounded, turn = self.rounded(x, to), self.real_turn
-        return rounded if not turn or (turn > 1 and self.sign() > 0) else x
+    def perhaps_rounded(self, x: Array, to: Format, saturates: bool = False) -> Array:
+        """What a function `saturates` at, such as exp(0) or tanh(9), is on every kernel's grid."""
+        rounded = self.rounded(x, to)
+        if saturates:
+            near = self.recall(lambda: abs(x - to.round(x)) < _SATURATED * to.ulp * abs(x))
+            rounded = rounded if self.rounds_really else self.xp.where(near, x, rounded)
+        if not self.errs:
+            self.facts.optional_roundings.add(self._task)
+        elif self._rounds_at is not None:
+            return rounded if self._task in self._rounds_at else x
+        if not self.rounds_really or self.number == ROUNDS_EVERYWHERE:
+            return rounded
+        return rounded if self.number != _ROUNDS_NOWHERE and self._random.random() < _USUALLY else x
 
     def flushed(self, x: Array, held_in: Format) -> Array:
         xp, tiny = self.xp, held_in.tiny
         if self.profile.keeps_subnormals(held_in):
             return x
         any_small = self.recall(lambda: bool(xp.any((abs(x) < 2 * tiny) & (x != 0))))
-        flushes = any_small and self.is_even and self.sign() > 0
+        flushes = any_small and not self.rounds_really and self.sign() > 0
         return xp.where(abs(x) < tiny, 0.0, x) if flushes else x
 
     def approximated(self, x: Array, allowance: Radius, argument: Array) -> Array:

@@ -27,9 +27,6 @@ from opgauge.spec.formats import FLOAT32, FORMATS, Array, Format
 
 __all__ = ["astype", "ceil", "floor", "may_round_to", "rint", "round_to", "trunc"]
 
-_ON_THE_GRID = 1 / 128
-"""In ULPs: near enough to a number of the format to stand for it."""
-
 
 class Round(Elementwise):
     """From the type `source` to a narrower format. The expected value is rounded if `applied`."""
@@ -113,14 +110,9 @@ class Hold(Elementwise):
         return with_limits_of(x, radius, to, rules.profile)
 
     def noise(self, member: Member, x: Array, *, to: Format, about: float | None) -> Array:
-        xp, held = member.xp, x - about if about else x
-        rounded = member.perhaps_rounded(held, to.endless)
-        if about is None:
-            return rounded
-        # What a function saturates at, such as exp(0) or tanh(9), rounds alike in every kernel.
-        nearest = member.recall(lambda: to.endless.round(held))
-        saturated = abs(held - nearest) < _ON_THE_GRID * to.ulp * abs(held)
-        return xp.where(saturated, nearest, rounded) + about if member.errs else x
+        if about:
+            return member.perhaps_rounded(x - about, to.endless, saturates=True) + about
+        return member.perhaps_rounded(x, to.endless, saturates=about is not None)
 
     def text(self, step: Step, x: Text) -> Text:
         return Text(f"round_T?({x.text})")

@@ -84,7 +84,7 @@ def _as_read(member: Member, x: Array) -> Array:
     if to is None or not member.errs:
         return x if to is None else x + 0.0  # A copy, since the members will not share it.
     scale = member.scale()
-    return to.snap(x * scale, xp.trunc if member.is_even else xp.round) / scale
+    return to.snap(x * scale, xp.round if member.rounds_really else xp.trunc) / scale
 
 
 _MATMUL = MatMul()

@@ -1,12 +1,12 @@
 """Running members on one tile, as many as it takes."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
-from opgauge.judge.noise import Spread
+from opgauge.judge.noise import MEMBERS, Spread
 from opgauge.reference.ir.evaluation import Evaluation, Tile
 from opgauge.reference.ir.graph import Graph
 from opgauge.reference.numerics.bounded import Bounded
-from opgauge.reference.numerics.member import Facts, Member
+from opgauge.reference.numerics.member import ROUNDS_EVERYWHERE, Facts, Member
 from opgauge.reference.numerics.plain import Plain
 from opgauge.spec.formats import FLOAT32, FORMATS, Array
 from opgauge.spec.signature import Call
@@ -36,8 +36,25 @@ class Ensemble:
             self._size += 1
         return None if self._facts.undefined else self._spreads[name]
 
-    def _outputs(self, number: int | None) -> dict[str, Array]:
-        member = Member(self._facts, number)
+    @property
+    def optional_roundings(self) -> set[int]:
+        return self._facts.optional_roundings
+
+    def rounding_only(self, rounding: int) -> dict[str, Array]:
+        """The outputs of a kernel that makes one of those, on the real grid."""
+        return self._outputs(ROUNDS_EVERYWHERE, {rounding})
+
+    def fused(self, name: str) -> Spread:
+        """Of members that make none of them."""
+        spread = Spread(self._spreads[name].centre, self._formats[name], self._facts.rules.profile)
+        for number in range(MEMBERS):
+            spread.add(self._outputs(number, ())[name])
+        return spread
+
+    def _outputs(
+        self, number: int | None, rounds_at: Container[int] | None = None
+    ) -> dict[str, Array]:
+        member = Member(self._facts, number, rounds_at)
         results = Evaluation(self._graph, member, self._inputs).perform(self._tasks, self._parts)
         return {
             name: member.xp.array(y if to.holds(member.profile.working) else member.rounded(y, to))

@@ -9,7 +9,6 @@ import math
 from typing import Literal, NamedTuple
 
 from opgauge.judge.decided import SHORTEST_ROW, as_rows, typical
-from opgauge.reference.numerics.member import is_on_the_real_grid
 from opgauge.reference.numerics.profiles import Profile
 from opgauge.spec.arrays import namespace
 from opgauge.spec.formats import Array, Format
@@ -63,7 +62,8 @@ class Spread:
 
     def __init__(self, centre: Array, format: Format, profile: Profile) -> None:
         self._xp = xp = namespace(centre)
-        self.centre, self.known = centre, xp.isfinite(centre)
+        self.centre, self.known, self._format = centre, xp.isfinite(centre), format
+        self.elements = math.prod(centre.shape)
         value = as_rows(xp.where(self.known & (abs(centre) > format.vanishing), centre, 0.0))
         size = xp.sqrt(value * value + xp.square(typical(value)))
         self._weights = xp.where(size > 0, 1 / size, 0.0)
@@ -105,8 +105,7 @@ class Spread:
 
     def findings(self, got: Array, counted: Array) -> list[Finding]:
         """Of the errors of the `counted` elements taken together."""
-        xp, error = self._xp, got - self.centre
-        own = self._measures(as_rows(xp.where(counted & xp.isfinite(error), error, 0.0)))
+        xp, own = self._xp, self._measured(got, counted)
         (rows, columns), (by_row, in_all) = self._signal.shape, self._gain_limits(1.0)
         gain = xp.sum(own.gains) / xp.sum(self._strength)
         found = [
@@ -122,6 +121,33 @@ class Spread:
                 found.append(_worst("noise", where, xp.sqrt(own.squares[number]), limit, elements))
         return found
 
+    def gain(self, output: Array) -> float:
+        """By what share of its size the output is too large."""
+        return float(self._xp.sum(self._measured(output).gains) / self._xp.sum(self._strength))
+
+    def scatter(self, output: Array) -> float:
+        """Its relative error, beyond what storing the true result would give."""
+        return self._beyond_storing(self._measured(output).squares[0])
+
+    @property
+    def members_scatter(self) -> float:
+        return self._beyond_storing(sum(m.squares[0] for m in self._members) / len(self._members))
+
+    @property
+    def gain_limit(self) -> float:
+        return float(self._gain_limits(1.0)[1])
+
+    @property
+    def least_gain_limit(self) -> float:
+        """For a kernel whose only error is that of storing."""
+        xp = self._xp
+        variance = xp.sum(self._least * xp.square(self._signal * self._weights))
+        return float(_GAIN_LIMIT * xp.sqrt(variance) / xp.sum(self._strength))
+
+    @property
+    def stored(self) -> Array:
+        return self._format.round(self.centre)
+
     def resolution(self) -> float:
         """About the least relative error that all the members would reject by its gain."""
         by_row, in_all = self._gain_limits(self.share)
@@ -132,6 +158,15 @@ class Spread:
 
     def _variance(self, share: float) -> Array:
         return self._xp.maximum(self._squares / (MEMBERS * share), self._least)
+
+    def _beyond_storing(self, squares: Array) -> float:
+        beyond = self._xp.maximum(squares - self._measured(self.stored).squares[0], 0.0)
+        return float(self._xp.sqrt(beyond / self._xp.sum(self._strength)))
+
+    def _measured(self, output: Array, counted: Array | None = None) -> _Measures:
+        xp, error = self._xp, output - self.centre
+        usable = xp.isfinite(error) & (self.known if counted is None else counted)
+        return self._measures(as_rows(xp.where(usable, error, 0.0)))
 
     def _measures(self, error: Array) -> _Measures:
         xp, scaled = self._xp, error * self._weights
@@ -155,8 +190,7 @@ class Spread:
         limit = _NOISIEST_MEMBER * xp.maximum(xp.max(members, axis=0), least)
         if self.share < 1:
             return limit
-        alike = xp.stack([members[n] for n in range(MEMBERS) if not is_on_the_real_grid(n)])
-        return limit + _BETWEEN_MEMBERS * xp.std(alike, axis=0)
+        return limit + _BETWEEN_MEMBERS * xp.std(members[::2], axis=0)  # The odd ones are unalike.
 
 
 def _worst(

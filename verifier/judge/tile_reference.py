@@ -10,6 +10,7 @@ import numpy as np
 from opgauge.judge.compare import Comparison, against_bound
 from opgauge.judge.decided import too_wide
 from opgauge.judge.ensemble import Ensemble
+from opgauge.judge.fused import fused_gain
 from opgauge.judge.noise import BESIDE_NATIVE, MEMBERS, Finding, Spread
 from opgauge.reference.ir.evaluation import Tile, evaluate
 from opgauge.reference.ir.graph import Graph
@@ -108,7 +109,9 @@ class TileReference:
             if not found.fails:
                 found = replace(found, findings=spread.findings(got, counted))
             if not found.fails:
-                return replace(found, resolution=spread.resolution())
+                assert self._ensemble
+                fused = fused_gain(self._ensemble, name, spread, got, counted)
+                return Assessment(found.elements, fused, spread.resolution())
             if spread.share == 1:
                 break
         return found

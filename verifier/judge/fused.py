@@ -1,0 +1,34 @@
+"""A sharper test of gain, for a kernel that plainly rounds to T only as it stores.
+
+Rounding an intermediate may bias an output, so the noise test allows for that. But it also
+scatters the output, and a kernel without the scatter has no claim to the bias.
+"""
+
+from opgauge.judge.ensemble import Ensemble
+from opgauge.judge.noise import MEMBERS, Finding, Spread
+from opgauge.spec.arrays import namespace
+from opgauge.spec.formats import Array
+
+_MOST_ROUNDINGS = 8
+"""Each is tried alone. In a longer formula some would be averaged away by a sum in any case."""
+_MARGIN = 2
+
+
+def fused_gain(
+    ensemble: Ensemble, name: str, spread: Spread, got: Array, counted: Array
+) -> list[Finding]:
+    """Its limit grows with the scatter no faster than the gain does, so it stays monotonic."""
+    if not 0 < len(ensemble.optional_roundings) <= _MOST_ROUNDINGS:
+        return []
+    got = namespace(got).where(counted, got, spread.stored)
+    gain, scatter = spread.gain(got), spread.scatter(got)
+    if abs(gain) <= spread.least_gain_limit or _MARGIN * scatter >= spread.members_scatter:
+        return []
+    ensemble.spread(name, MEMBERS)
+    per_scatter = [spread.gain_limit / spread.members_scatter]
+    for rounding in ensemble.optional_roundings:
+        alone = ensemble.rounding_only(rounding)[name]
+        if its_scatter := spread.scatter(alone):
+            per_scatter.append(abs(spread.gain(alone) - spread.gain(spread.stored)) / its_scatter)
+    allowed = ensemble.fused(name).gain_limit + _MARGIN * max(per_scatter) * scatter
+    return [Finding("bias", "the output", gain, allowed, spread.elements)]
