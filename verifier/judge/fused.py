@@ -21,14 +21,18 @@ def fused_gain(
     if not 0 < len(ensemble.optional_roundings) <= _MOST_ROUNDINGS:
         return []
     got = namespace(got).where(counted, got, spread.stored)
-    gain, scatter = spread.gain(got), spread.scatter(got)
-    if abs(gain) <= spread.least_gain_limit or _MARGIN * scatter >= spread.members_scatter:
+    if abs(gain := spread.gain(got)) <= spread.least_gain_limit:
         return []
-    ensemble.spread(name, MEMBERS)
+    scatter = spread.scatter(got)
+    for members in (0, MEMBERS):  # Those that have been run will mostly do.
+        ensemble.spread(name, members)
+        if abs(gain) * spread.members_scatter <= spread.gain_limit * scatter:
+            return []
     per_scatter = [spread.gain_limit / spread.members_scatter]
     for rounding in ensemble.optional_roundings:
         alone = ensemble.rounding_only(rounding)[name]
         if its_scatter := spread.scatter(alone):
-            per_scatter.append(abs(spread.gain(alone) - spread.gain(spread.stored)) / its_scatter)
-    allowed = ensemble.fused(name).gain_limit + _MARGIN * max(per_scatter) * scatter
+            its_gain = spread.gain(alone) - spread.gain(spread.stored)
+            per_scatter.append(_MARGIN * abs(its_gain) / its_scatter)
+    allowed = ensemble.fused(name).gain_limit + max(per_scatter) * scatter
     return [Finding("bias", "the output", gain, allowed, spread.elements)]
