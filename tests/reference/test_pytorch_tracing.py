@@ -7,7 +7,7 @@ import random
 import numpy as np
 import pytest
 
-from opgauge import assert_correct
+from opgauge import assert_correct, check
 from opgauge.reference.importers.pytorch import trace
 from opgauge.reference.ir.evaluation import evaluate
 from opgauge.reference.ir.graph import Graph
@@ -84,6 +84,35 @@ def test_a_tensor_that_is_closed_over_is_exact_and_is_not_copied():
     assert evaluate(traced, Plain(), {"x": np.ones(2, "f")})["0"].tolist() == column.tolist()
 
 
+def test_a_float64_tensor_that_is_closed_over_may_be_held_in_float32():
+    table, x = torch.linspace(100, 101, 64, dtype=torch.float64), torch.full((64,), 100.0)
+    assert value(lambda x: (table - x).float(), x.numpy()).tolist() == (table - x).tolist()
+    assert_correct(lambda x: (table - x).float(), [x], table.float() - x)
+
+
+def test_a_complex_tensor_can_be_closed_over():
+    turn = torch.tensor([1j, -1j])[:1]
+    turned = value(
+        lambda x: torch.view_as_real(torch.view_as_complex(x) * turn), np.float32([2, 3])
+    )
+    assert turned.tolist() == [[-3, 2]]
+
+
+@pytest.mark.parametrize("function", [torch.lgamma, lambda x: x.cumprod(1), lambda x: x.prod(1)])
+def test_an_op_without_a_rule_is_judged_by_its_noise_and_named(function):
+    x = torch.rand(32, 24, generator=torch.Generator().manual_seed(0)) + 0.5
+    verdict = check(function, [x], function(x))
+    assert verdict.status == "pass" and "has no derived bound" in str(verdict)
+    assert check(function, [x], function(x) * 1.0001).status == "fail"
+
+
+def test_top_k_may_give_equal_elements_in_either_order():
+    x = torch.tensor([1.0, 3.0, 3.0, 2.0])
+    orders = [[1, 2, 3], [2, 1, 3], [1, 3, 2]]
+    verdicts = [check(lambda x: x.topk(3).indices, [x], torch.tensor(each)) for each in orders]
+    assert [each.status for each in verdicts] == ["pass", "pass", "fail"]
+
+
 def test_tensors_can_be_made_on_any_device():
     def function(x):
         made = torch.ones(2, device=x.device) + torch.tensor([1.0, 2.0], device="cuda")
@@ -131,6 +160,11 @@ def test_the_module_and_the_random_state_are_left_alone(call):
     assert torch.equal(torch.get_rng_state(), state) and torch.backends.mkldnn.enabled
 
 
+def test_tracing_works_where_pytorchs_flags_are_frozen(monkeypatch):
+    monkeypatch.setattr(torch.backends, "flags_frozen", lambda: True)
+    assert value(torch.neg, np.float32([2])) == -2
+
+
 def test_the_functions_own_writes_to_a_buffer_are_seen():
     module, x = Counting(), np.ones((2, 4, 4), "f")
     np.testing.assert_allclose(value(lambda x: module(x)[1], x), 0.1)
@@ -159,7 +193,7 @@ def test_pytorchs_transforms(transformed):
         (lambda x: F.dropout(x, 0.1), "is random.*eval mode"),
         (lambda x: x + torch.randn_like(x), "is random: it calls randn_like"),
         (lambda x: F.scaled_dot_product_attention(x, x, x, dropout_p=0.1), "is random"),
-        (lambda x: torch.fft.rfft(x).abs(), "complex64"),
+        (lambda x: torch.fft.rfft(x).abs(), "_fft_r2c with complex numbers"),
         (lambda x: x.view(torch.int32), "reads the bits"),
         (lambda x: x[0] @ x[:, 0], "must have same reduction dim"),
     ],

@@ -41,6 +41,12 @@ def assigns_by_index(x, rows, y):
     return out.index_put((rows,), y, accumulate=True)
 
 
+def rotates_as_complex_numbers(x, angles):
+    turns = torch.polar(torch.ones_like(angles), angles.detach())[[1, 0, 3, 2]]
+    pairs = torch.view_as_complex(x.reshape(4, 3, 2))
+    return torch.view_as_real(pairs * turns + pairs.conj()).flatten(1), angles * 2
+
+
 FUNCTIONS = {
     "arithmetic": (lambda a, b: (a + b) * a / (b * b + 1) - (2 - a).sub(b, alpha=3), X, ROW),
     "functions": (lambda x: x.exp().log1p().sqrt().sin().tanh().erf().atan().sigmoid(), X),
@@ -74,6 +80,7 @@ FUNCTIONS = {
     "constant_pad": (lambda x: F.pad(x, (1, -1, 0, 2), value=0.5), X),
     "in_place": (writes_through_views, X, X),
     "empty": (fills_an_empty_tensor, X),
+    "complex": (rotates_as_complex_numbers, X, (4, 3)),
     "factories": (lambda x: x + torch.arange(0.5, 3.5, 0.5) * torch.eye(4, 6) + x.new_ones(6), X),
     "embedding": (lambda w, i: F.embedding(i, w, padding_idx=1), X, below(4, (2, 5))),
     "gather": (lambda x, i: (x.gather(1, i), x.index_select(1, i[0])), X, below(6, (3, 2))),

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from opgauge.reference.importers.pytorch.precision import name_of, step_type, working
+from opgauge.reference.importers.pytorch.precision import name_of, step_type
 from opgauge.reference.ir.expr import Expr, apply
 from opgauge.reference.ir.primitive import Need, Step, Surroundings, Text
 from opgauge.reference.ir.regions import Region, cut
-from opgauge.reference.primitives.leaves import Leaf, constant
+from opgauge.reference.primitives.leaves import Leaf
 from opgauge.spec.arrays import Namespace, numpy_namespace
 from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.signature import TensorType
@@ -28,7 +28,8 @@ class Captured(Leaf):
     name = "captured"
 
     def infer(self, *, held: _Held) -> TensorType:
-        return TensorType(name_of(held.tensor.dtype), tuple(held.tensor.shape))
+        dtype = name_of(held.tensor.dtype).replace("float64", "float32")
+        return TensorType(dtype, tuple(held.tensor.shape))
 
     def needs(self, step: Step, region: Region, around: Surroundings) -> Need:
         return Need((), {"stored": step.params["held"].tensor, "region": region})
@@ -50,7 +51,6 @@ _CAPTURED = Captured()
 
 
 def captured(tensor: torch.Tensor) -> Expr:
-    if tensor.dtype == torch.float64:  # Real numbers, which a kernel may hold in float32.
-        return constant(tensor.numpy(force=True), "float32")
-    step_type(tensor.dtype)
-    return working(apply(_CAPTURED, held=_Held(tensor.resolve_neg())))
+    x = apply(_CAPTURED, held=_Held(tensor.resolve_neg())).astype(step_type(tensor.dtype))
+    # A kernel may hold float64 numbers in float32, which is the rounding of one operation.
+    return x * 1.0 if tensor.dtype == torch.float64 else x

@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from opgauge.reference import vocabulary as v
-from opgauge.reference.importers.pytorch import aten
+from opgauge.reference.importers.pytorch import aten, complex_numbers
 from opgauge.reference.importers.pytorch.captured import captured
 from opgauge.reference.importers.pytorch.memory import Memory, View, capacity
 from opgauge.reference.importers.pytorch.opaque import opaque
@@ -78,6 +78,10 @@ class Recorder(TorchDispatchMode):
     def _stand_in(self, tensor: torch.Tensor) -> torch.Tensor:
         if tensor.layout != torch.strided or tensor.is_meta or torch.nn.parameter.is_lazy(tensor):
             raise InvalidInput("it uses a tensor that is sparse, or has no values yet")
+        if tensor.is_complex():
+            pairs = self._stand_in(torch.view_as_real(tensor.resolve_conj()))
+            with self.fakes:
+                return torch.view_as_complex(pairs)
         key, view = (tensor.untyped_storage()._cdata, tensor.dtype), View.of(tensor)
         if key not in self._storages:
             grid, _ = view.as_slice(size := capacity(tensor)) or ((size,), None)
@@ -106,7 +110,10 @@ class Recorder(TorchDispatchMode):
             return self._in_place(op, args, kwargs)
         returned = op(*args, **kwargs)
         results = [each for each in tree_leaves(returned) if isinstance(each, torch.Tensor)]
-        if any(each.numel() for each in results):
+        if results and complex_numbers.is_among(args, results):
+            with self:
+                complex_numbers.fill(returned, op, args, kwargs)
+        elif any(each.numel() for each in results):
             for tensor, x in zip(results, self._computed(op, args, kwargs, returned), strict=True):
                 self._memory.write(tensor, x)
         return returned

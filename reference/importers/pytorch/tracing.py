@@ -84,13 +84,19 @@ def _unfit(verb: str, dtype: str) -> str:
 @contextmanager
 def _settings() -> Iterator[None]:
     """Without vendors' libraries, whose ops have no rules, and without a log of each error."""
-    cudnn, mkldnn, log = torch.backends.cudnn, torch.backends.mkldnn, fake_tensor.log
-    before = cudnn.enabled, mkldnn.enabled, log.disabled
-    cudnn.enabled, mkldnn.enabled, log.disabled = False, False, True
+
+    def use(cudnn: bool, mkldnn: bool, no_log: bool) -> None:
+        # Importing PyTorch's own test helpers freezes the public switches.
+        torch._C._set_cudnn_enabled(cudnn)
+        torch._C._set_mkldnn_enabled(mkldnn)
+        fake_tensor.log.disabled = no_log
+
+    before = torch.backends.cudnn.enabled, torch.backends.mkldnn.enabled, fake_tensor.log.disabled
+    use(cudnn=False, mkldnn=False, no_log=True)
     try:
         yield
     finally:
-        cudnn.enabled, mkldnn.enabled, log.disabled = before
+        use(*before)
 
 
 @contextmanager
