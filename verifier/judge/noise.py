@@ -62,7 +62,7 @@ class Spread:
 
     def __init__(self, centre: Array, format: Format, profile: Profile) -> None:
         self._xp = xp = namespace(centre)
-        self.centre, self.known, self._format = centre, xp.isfinite(centre), format
+        self.centre, self.known, self.stored = centre, xp.isfinite(centre), format.round(centre)
         self.elements = math.prod(centre.shape)
         value = as_rows(xp.where(self.known & (abs(centre) > format.vanishing), centre, 0.0))
         size = xp.sqrt(value * value + xp.square(typical(value)))
@@ -74,6 +74,7 @@ class Spread:
         """The variance that storing the result gives it."""
         self._squares = xp.zeros_like(value)
         self._members: list[_Measures] = []
+        self._of_storing = self._measured(self.stored)
 
     @property
     def share(self) -> float:
@@ -144,10 +145,6 @@ class Spread:
         variance = xp.sum(self._least * xp.square(self._signal * self._weights))
         return float(_GAIN_LIMIT * xp.sqrt(variance) / xp.sum(self._strength))
 
-    @property
-    def stored(self) -> Array:
-        return self._format.round(self.centre)
-
     def resolution(self) -> float:
         """About the least relative error that all the members would reject by its gain."""
         by_row, in_all = self._gain_limits(self.share)
@@ -160,7 +157,7 @@ class Spread:
         return self._xp.maximum(self._squares / (MEMBERS * share), self._least)
 
     def _beyond_storing(self, squares: Array) -> float:
-        beyond = self._xp.maximum(squares - self._measured(self.stored).squares[0], 0.0)
+        beyond = self._xp.maximum(squares - self._of_storing.squares[0], 0.0)
         return float(self._xp.sqrt(beyond / self._xp.sum(self._strength)))
 
     def _measured(self, output: Array, counted: Array | None = None) -> _Measures:
@@ -175,15 +172,17 @@ class Spread:
         return _Measures(gains, (xp.sum(rows), rows, xp.sum(squares, axis=0)))
 
     def _gain_limits(self, share: float) -> tuple[Array, Array]:
-        """For each row and for the whole. Neither is less than unrelated errors would give."""
+        """For each row and for the whole. Neither is less than unrelated errors would give, and
+        both leave room for the correctly rounded answer, however its ties fall.
+        """
         xp, gains = self._xp, self._xp.stack([each.gains for each in self._members])
         unrelated = xp.vecdot(self._variance(share), xp.square(self._signal * self._weights))
         by_row = xp.sum(gains * gains, axis=0) / (MEMBERS * share)
         in_all = xp.sum(xp.square(xp.sum(gains, axis=1))) / (MEMBERS * share)
-        return (
-            _ROW_GAIN_LIMIT * xp.sqrt(xp.maximum(by_row, unrelated)) / self._strength,
-            _GAIN_LIMIT * xp.sqrt(xp.maximum(in_all, xp.sum(unrelated))) / xp.sum(self._strength),
-        )
+        stored = self._of_storing.gains
+        by_row = _ROW_GAIN_LIMIT * xp.sqrt(xp.maximum(by_row, unrelated)) + abs(stored)
+        in_all = _GAIN_LIMIT * xp.sqrt(xp.maximum(in_all, xp.sum(unrelated))) + abs(xp.sum(stored))
+        return by_row / self._strength, in_all / xp.sum(self._strength)
 
     def _noise_limit(self, members: Array, least: Array) -> Array:
         xp = self._xp
