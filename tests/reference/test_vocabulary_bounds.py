@@ -19,10 +19,10 @@ f32 = np.float32
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-def expected(formula, profile, *values, dtype="float32", thorough=True):
+def expected(formula, profile, *values, dtype="float32"):
     inputs = {str(i): each for i, each in enumerate(values)}
     exprs = [placeholder(n, TensorType(dtype, a.shape)) for n, a in inputs.items()]
-    arithmetic = Bounded(profile, thorough)
+    arithmetic = Bounded(profile)
     ball = evaluate(Graph.trace({"y": formula(*exprs)}), arithmetic, inputs)["y"]
     return arithmetic.store(ball, dtype)
 
@@ -211,12 +211,11 @@ def test_welford(order, x):
 
 
 @given(x=rows())
-def test_the_quick_bound_is_inside_the_full_one_and_that_inside_worst_case(x):
-    quick, full, worst = (
-        expected(lambda x: v.variance(x, 0), profile, x, thorough=thorough).bound
-        for profile, thorough in ((PORTABLE, False), (PORTABLE, True), (WORST_CASE, True))
+def test_the_bound_is_inside_that_of_worst_case(x):
+    usual, worst = (
+        expected(lambda x: v.variance(x, 0), profile, x).bound for profile in (PORTABLE, WORST_CASE)
     )
-    assert quick <= full <= worst
+    assert usual <= worst
 
 
 halves = arrays("float16", 16, elements=st.floats(-200, 200, width=16))

@@ -16,15 +16,24 @@ from opgauge.spec.formats import Array, Format
 MEMBERS = 16
 BESIDE_NATIVE = 2
 """A kernel may err this many times as much as the function that it is judged against."""
-_NATIVE_LIMIT = 4
+_NATIVE_LIMIT = 3
 """The largest errors of that function are taken to be this many times its usual ones."""
+_ELEMENT_LIMIT = 14
+"""In standard deviations. Among millions that are estimated from 16 members, some are far low."""
 
-# In standard deviations. One that is estimated from 16 members can be half the true one, and an
-# output has many elements, fewer rows and one whole.
-_ELEMENT_LIMIT, _ROW_GAIN_LIMIT, _GAIN_LIMIT = 14, 12, 8
-_NOISIEST_MEMBER, _BETWEEN_MEMBERS = 2.5, 14
-"""A root mean square may be this many times the noisiest member's, plus this many standard
-deviations of the members' own. Those are large where a few roundings decide it."""
+
+class _Limit(NamedTuple):
+    """On a measure that is taken of each member too."""
+
+    largest: float
+    """So many times the members' largest,"""
+    deviations: float
+    """plus so many of their standard deviations, which are large if a few roundings decide it,"""
+    floor: float
+    """and at least so many times what is known without them."""
+
+
+_GAIN, _ROW_GAIN, _NOISE = _Limit(2, 6, 7), _Limit(2.5, 11, 10), _Limit(2.5, 14, 2.5)
 
 
 class Finding(NamedTuple):
@@ -63,7 +72,6 @@ class Spread:
     def __init__(self, centre: Array, format: Format, profile: Profile) -> None:
         self._xp = xp = namespace(centre)
         self.centre, self.known, self.stored = centre, xp.isfinite(centre), format.round(centre)
-        self.elements = math.prod(centre.shape)
         value = as_rows(xp.where(self.known & (abs(centre) > format.vanishing), centre, 0.0))
         size = xp.sqrt(value * value + xp.square(typical(value)))
         self._weights = xp.where(size > 0, 1 / size, 0.0)
@@ -107,7 +115,7 @@ class Spread:
     def findings(self, got: Array, counted: Array) -> list[Finding]:
         """Of the errors of the `counted` elements taken together."""
         xp, own = self._xp, self._measured(got, counted)
-        (rows, columns), (by_row, in_all) = self._signal.shape, self._gain_limits(1.0)
+        (rows, columns), (by_row, in_all) = self._signal.shape, self._gain_limits()
         gain = xp.sum(own.gains) / xp.sum(self._strength)
         found = [
             _worst("bias", "the output", gain, in_all, rows * columns),
@@ -117,48 +125,41 @@ class Spread:
         groups = {"the output": rows * columns, "a row": columns, "a column": rows}
         for number, (where, elements) in enumerate(groups.items()):
             if elements >= SHORTEST_ROW:
-                members = xp.stack([each.squares[number] for each in self._members])
-                limit = self._noise_limit(xp.sqrt(members), xp.sqrt(least.squares[number]))
+                members = xp.sqrt(xp.stack([each.squares[number] for each in self._members]))
+                limit = self._limit(_NOISE, members, xp.sqrt(least.squares[number]))
                 found.append(_worst("noise", where, xp.sqrt(own.squares[number]), limit, elements))
         return found
 
-    def gain(self, output: Array) -> float:
-        """By what share of its size the output is too large."""
-        return float(self._xp.sum(self._measured(output).gains) / self._xp.sum(self._strength))
-
-    def scatter(self, output: Array) -> float:
-        """Its relative error, beyond what storing the true result would give."""
-        return self._beyond_storing(self._measured(output).squares[0])
-
-    @property
-    def members_scatter(self) -> float:
-        return self._beyond_storing(sum(m.squares[0] for m in self._members) / len(self._members))
-
-    @property
-    def gain_limit(self) -> float:
-        return float(self._gain_limits(1.0)[1])
-
-    @property
-    def least_gain_limit(self) -> float:
-        """For a kernel whose only error is that of storing."""
-        xp = self._xp
-        variance = xp.sum(self._least * xp.square(self._signal * self._weights))
-        return float(_GAIN_LIMIT * xp.sqrt(variance) / xp.sum(self._strength))
-
     def resolution(self) -> float:
         """About the least relative error that all the members would reject by its gain."""
-        by_row, in_all = self._gain_limits(self.share)
+        by_row, in_all = self._gain_limits(estimate=True)
         usable = self._xp.sort(by_row[by_row < math.inf])
         if not usable.shape[0]:
             return math.inf
         return min(float(in_all), float(usable[usable.shape[0] // 2]))
 
+    def gain(self, output: Array) -> float:
+        """By what share of its size the output is too large."""
+        return float(self._xp.sum(self._measured(output).gains) / self._xp.sum(self._strength))
+
+    def gain_limit(self) -> float:
+        return float(self._gain_limits()[1])
+
+    def least_gain_limit(self) -> float:
+        """For a kernel whose only error is that of storing."""
+        xp = self._xp
+        variance = xp.sum(self._least * xp.square(self._signal * self._weights))
+        return float(_GAIN.floor * xp.sqrt(variance) / xp.sum(self._strength))
+
+    def scatter(self, output: Array | None = None) -> float:
+        """Its relative error, or else the members', beyond what storing the answer would give."""
+        xp, measures = self._xp, self._members if output is None else [self._measured(output)]
+        squares = sum(each.squares[0] for each in measures) / len(measures)
+        beyond = xp.maximum(squares - self._of_storing.squares[0], 0.0)
+        return float(xp.sqrt(beyond / xp.sum(self._strength)))
+
     def _variance(self, share: float) -> Array:
         return self._xp.maximum(self._squares / (MEMBERS * share), self._least)
-
-    def _beyond_storing(self, squares: Array) -> float:
-        beyond = self._xp.maximum(squares - self._of_storing.squares[0], 0.0)
-        return float(self._xp.sqrt(beyond / self._xp.sum(self._strength)))
 
     def _measured(self, output: Array, counted: Array | None = None) -> _Measures:
         xp, error = self._xp, output - self.centre
@@ -171,25 +172,29 @@ class Spread:
         gains, rows = xp.vecdot(scaled, self._signal), xp.sum(squares, axis=1)
         return _Measures(gains, (xp.sum(rows), rows, xp.sum(squares, axis=0)))
 
-    def _gain_limits(self, share: float) -> tuple[Array, Array]:
+    def _gain_limits(self, estimate: bool = False) -> tuple[Array, Array]:
         """For each row and for the whole. Neither is less than unrelated errors would give, and
         both leave room for the correctly rounded answer, however its ties fall.
         """
         xp, gains = self._xp, self._xp.stack([each.gains for each in self._members])
-        unrelated = xp.vecdot(self._variance(share), xp.square(self._signal * self._weights))
-        by_row = xp.sum(gains * gains, axis=0) / (MEMBERS * share)
-        in_all = xp.sum(xp.square(xp.sum(gains, axis=1))) / (MEMBERS * share)
-        stored = self._of_storing.gains
-        by_row = _ROW_GAIN_LIMIT * xp.sqrt(xp.maximum(by_row, unrelated)) + abs(stored)
-        in_all = _GAIN_LIMIT * xp.sqrt(xp.maximum(in_all, xp.sum(unrelated))) + abs(xp.sum(stored))
-        return by_row / self._strength, in_all / xp.sum(self._strength)
+        variance, stored = self._variance(self.share if estimate else 1.0), self._of_storing.gains
+        unrelated = xp.vecdot(variance, xp.square(self._signal * self._weights))
+        by_row = self._limit(_ROW_GAIN, abs(gains), xp.sqrt(unrelated), estimate)
+        in_all = self._limit(
+            _GAIN, abs(xp.sum(gains, axis=1)), xp.sqrt(xp.sum(unrelated)), estimate
+        )
+        return (
+            (by_row + abs(stored)) / self._strength,
+            (in_all + abs(xp.sum(stored))) / xp.sum(self._strength),
+        )
 
-    def _noise_limit(self, members: Array, least: Array) -> Array:
-        xp = self._xp
-        limit = _NOISIEST_MEMBER * xp.maximum(xp.max(members, axis=0), least)
-        if self.share < 1:
-            return limit
-        return limit + _BETWEEN_MEMBERS * xp.std(members[::2], axis=0)  # The odd ones are unalike.
+    def _limit(self, limit: _Limit, members: Array, known: Array, estimate: bool = False) -> Array:
+        xp, found = self._xp, limit.largest * self._xp.max(members, axis=0)
+        if self.share == 1:  # The odd members make different roundings, and so differ anyway.
+            found = found + limit.deviations * xp.std(members[::2], axis=0)
+        elif estimate:
+            found = found + limit.deviations * xp.std(members, axis=0)
+        return xp.maximum(found, limit.floor * known)
 
 
 def _worst(

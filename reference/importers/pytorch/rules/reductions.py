@@ -11,6 +11,8 @@ from opgauge.reference.ir.expr import Expr
 
 Dims: TypeAlias = int | Sequence[int] | None
 
+_LONGEST_RUN = 1 << 16
+
 
 def _over(word: Callable[..., Expr]) -> Callable[..., Expr]:
     """In ATen an empty list of axes means all of them."""
@@ -21,7 +23,23 @@ def _over(word: Callable[..., Expr]) -> Callable[..., Expr]:
     return reduced
 
 
-_sum, _mean, _max, _min = _over(v.sum), _over(v.mean), _over(v.max), _over(v.min)
+def _in_stages(word: Callable[..., Expr]) -> Callable[..., Expr]:
+    """A sum or mean. PyTorch adds a long one in parts, and one serial run would be far worse."""
+
+    def reduced(x: Expr, axes: Dims) -> Expr:
+        whole = word(x, axes)
+        if x.dtype != "float32" or (terms := x.size // max(whole.size, 1)) <= _LONGEST_RUN:
+            return whole
+        order = sorted(range(x.ndim), key=lambda axis: whole.shape[axis] != x.shape[axis])
+        rows = v.pad(v.permute(x, order).reshape(-1, terms), [(0, -terms % _LONGEST_RUN)])
+        total = v.sum(v.sum(rows.reshape(whole.size, -1, _LONGEST_RUN), -1), -2)
+        return (total if word is v.sum else total / terms).reshape(whole.shape)
+
+    return reduced
+
+
+_sum, _mean = _over(_in_stages(v.sum)), _over(_in_stages(v.mean))
+_max, _min = _over(v.max), _over(v.min)
 
 
 def _logical(word: Callable[..., Expr]) -> Callable[..., Expr]:
@@ -59,6 +77,24 @@ def _safe_softmax(x: Expr, dim: int, dtype: Any = None) -> Expr:
     return v.where(v.max(x, dim) == -math.inf, 0, v.softmax(x, dim))
 
 
+def _softmax_gradient(
+    grad: Expr, weights: Expr, dim: int, input_dtype: Any, *, stored: Stored
+) -> Expr:
+    """Where the weights multiply values, as in attention, their sum with `grad` is taken as a
+    fused kernel takes it: from that product's rounded result. It is the less accurate way.
+    """
+    terms, product = stored(grad * weights), grad
+    while product.primitive.name in ("reshape", "hold", "convert"):
+        [product] = product.args
+    is_last = dim in (-1, grad.ndim - 1) and product.shape[-1:] == grad.shape[-1:]
+    if product.primitive.name != "matmul" or not is_last:
+        return terms - weights * _sum(terms, dim)
+    of_result, values = product.args
+    result = weights.reshape(product.shape) @ values.mT
+    shared = of_result[..., None, :] @ result[..., None]
+    return terms - weights * shared.reshape(*grad.shape[:-1], 1)
+
+
 def _place_of(
     word: Callable[..., Expr], x: Expr, dim: int | None = None, keepdim: bool = False
 ) -> Expr:
@@ -84,7 +120,7 @@ def _top_k(
 _argmax, _argmin = partial(_place_of, v.argmax), partial(_place_of, v.argmin)
 
 RULES = {
-    **table({"logsumexp": _logsumexp}, stages=True),
+    **table({"logsumexp": _logsumexp, "_softmax_backward_data": _softmax_gradient}, stages=True),
     **table(
         {
             "sum": _sum,
