@@ -90,6 +90,14 @@ def test_a_float64_tensor_that_is_closed_over_may_be_held_in_float32():
     assert_correct(lambda x: (table - x).float(), [x], table.float() - x)
 
 
+def test_a_subclass_of_tensor_is_not_taken_for_its_elements():
+    from torch.nn.attention.bias import causal_lower_right
+
+    bias = causal_lower_right(4, 4)
+    with pytest.raises(InvalidInput, match="CausalBias, which is no plain tensor"):
+        graph(lambda x: F.scaled_dot_product_attention(x, x, x, bias))
+
+
 def test_a_complex_tensor_can_be_closed_over():
     turn = torch.tensor([1j, -1j])[:1]
     turned = value(

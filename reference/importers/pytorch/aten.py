@@ -54,6 +54,12 @@ def is_view(op: OpOverload) -> bool:
     return bool(op.is_view) or changes_view or name(op) in _UNDECLARED_VIEWS
 
 
+def redefines_ops(tensor: torch.Tensor) -> bool:
+    """Whether it is of a subclass that gives its elements a meaning of its own."""
+    own = set(type(tensor).__mro__) - set(torch.nn.Parameter.__mro__)
+    return any({"__torch_function__", "__torch_dispatch__"} & vars(each).keys() for each in own)
+
+
 def stays_float32(op: OpOverload, place: int) -> bool:
     """A GPU keeps the statistics that these norms save for their gradients in float32."""
     return place > 0 and name(op) in _WITH_STATISTICS

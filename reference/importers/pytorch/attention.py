@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import _pop_mode_temporarily
 
 from opgauge.spec.errors import InvalidInput
 
@@ -22,9 +23,10 @@ def attention(
     """Stands in for `scaled_dot_product_attention`, whichever backend that would pick."""
     if dropout_p:
         raise InvalidInput(f"it is random: its attention has dropout_p={dropout_p}")
-    with torch.no_grad():  # For PyTorch's own checks of the arguments, and its autocast.
+    with _pop_mode_temporarily():  # Unrecorded, for PyTorch's checks and its autocast.
+        tensors = (None if x is None else x.detach() for x in (query, key, value, attn_mask))
         dtype = torch.nn.functional.scaled_dot_product_attention(
-            query, key, value, attn_mask, 0.0, is_causal, scale=scale, enable_gqa=enable_gqa
+            *tensors, 0.0, is_causal, scale=scale, enable_gqa=enable_gqa
         ).dtype
     query, key, value = (each.to(dtype) for each in (query, key, value))
     if enable_gqa:

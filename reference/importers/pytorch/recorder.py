@@ -10,7 +10,7 @@ from torch._C._functorch import is_functorch_wrapped_tensor
 from torch._ops import OpOverload
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves
 
 from opgauge.reference import vocabulary as v
 from opgauge.reference.importers.pytorch import aten, complex_numbers
@@ -39,6 +39,18 @@ _PLACEMENT = ("dtype", "device", "layout", "memory_format", "pin_memory", "non_b
 def _untraced() -> Iterator[None]:
     with _disable_current_modes(), torch._C.DisableTorchFunction(), torch._C._DisableFuncTorch():
         yield
+
+
+def _on_tensors(function: Callable[[torch.Tensor], Any], tree: Any) -> Any:
+    """As `tree_map_only`, which would take a sixth of the time of a trace."""
+    if isinstance(tree, torch.Tensor):
+        return function(tree)
+    if isinstance(tree, dict):
+        return {key: _on_tensors(function, each) for key, each in tree.items()}
+    if isinstance(tree, list | tuple):
+        mapped = [_on_tensors(function, each) for each in tree]
+        return mapped if isinstance(tree, list) else tuple(mapped)
+    return tree
 
 
 class Recorder(TorchDispatchMode):
@@ -78,6 +90,8 @@ class Recorder(TorchDispatchMode):
     def _stand_in(self, tensor: torch.Tensor) -> torch.Tensor:
         if tensor.layout != torch.strided or tensor.is_meta or torch.nn.parameter.is_lazy(tensor):
             raise InvalidInput("it uses a tensor that is sparse, or has no values yet")
+        if aten.redefines_ops(tensor):
+            raise InvalidInput(f"it uses a {type(tensor).__name__}, which is no plain tensor")
         if tensor.is_complex():
             pairs = self._stand_in(torch.view_as_real(tensor.resolve_conj()))
             with self.fakes:
@@ -93,7 +107,7 @@ class Recorder(TorchDispatchMode):
         return fake
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        args, kwargs = tree_map_only(torch.Tensor, self.fake_of, (args, kwargs or {}))
+        args, kwargs = _on_tensors(self.fake_of, (args, kwargs or {}))
         if op.namespace in ("prim", "profiler"):  # Questions about a tensor's type, and timers.
             return op(*args, **kwargs)
         aten.check(op, args, kwargs)
@@ -187,7 +201,7 @@ class Recorder(TorchDispatchMode):
             return self._read_all(decomposition(*args, **kwargs))
 
     def _read_all(self, tree: Any) -> Any:
-        return tree_map_only(torch.Tensor, lambda each: self.read(self.fake_of(each)), tree)
+        return _on_tensors(lambda each: self.read(self.fake_of(each)), tree)
 
     def _converted(self, x: Expr, source: torch.dtype | None, to: torch.dtype) -> Expr:
         """Without a `source`, `x` has just been computed."""
