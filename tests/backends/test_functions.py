@@ -19,7 +19,7 @@ def run(verify, tmp_path):
 
 
 def test_the_numpy_example(verify):
-    done = verify("--backend", f"{EXAMPLES}/numpy_kernel.py:gated_add", "--op=GatedAdd", "-k_f16")
+    done = verify("--backend", f"{EXAMPLES}/numpy_kernel.py:gated_add", "--op=GatedAdd", "-kwidth")
     assert set(done.statuses.values()) == {"pass"}
 
 

@@ -114,7 +114,7 @@ def test_the_gaps_of_an_index_give_a_wrong_answer_and_no_excuse_to_raise():
 def test_the_default_suite_finds_a_kernel_that_ignores_strides(verify, tmp_path):
     functions = map(inspect.getsource, (flat, right, by_pointer))
     (tmp_path / "mine.py").write_text("\n".join(["import numpy as np", *functions]))
-    args = ["--op=GatedAdd", "--dtype=float32", "--when", "numel(shapes.X) < 20000", "--backend"]
+    args = ["--op=GatedAdd", "--dtype=float32", "--dim=C=5,8", "--dim=rows=3", "--backend"]
     done = verify(*args, "mine.py:right")
     assert done.returncode == 0
     assert {each for r in done.results.values() for each in r["layouts"].values()} == {*LAYOUTS}

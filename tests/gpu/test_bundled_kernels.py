@@ -145,16 +145,20 @@ def test_routes_follow_the_devices_features(worker):
         )
 
 
-def on_few_shaders(cases, device):
-    """The cases of some shaders that between them have every line of WGSL that any of them has.
+def wgsl(case, device):
+    plan = bundled_plan(dataclasses.replace(case.call, views={}), device)
+    return "\n".join(step.source for step in plan.passes)
 
-    Compiling a shader takes as long as twenty cases, so those that many cases share go first.
+
+def on_few_shaders(cases, device, seen):
+    """The cases of the common shaders, and of enough others to have every line not yet `seen`.
+
+    Compiling a shader takes as long as running twenty cases.
     """
     users = defaultdict(list)
     for case in cases:
-        plan = bundled_plan(dataclasses.replace(case.call, views={}), device)
-        users["\n".join(step.source for step in plan.passes)].append(case)
-    unseen = {source: set(source.splitlines()) for source in users}
+        users[wgsl(case, device)].append(case)
+    unseen = {source: set(source.splitlines()) - seen for source in users}
     common = {source for source in users if len(users[source]) >= COMMON}
     while unseen:
         source = max(unseen, key=lambda s: (s in common, len(unseen[s]), len(users[s])))
@@ -165,14 +169,18 @@ def on_few_shaders(cases, device):
 
 
 @pytest.mark.parametrize("op", WITH_KERNELS)
-def test_the_generated_suites(worker, op):
+def test_the_generated_suites(worker, adapter, op):
     cases = [
         case
         for case in some_cases(op) + Selection(op=op, suites=["extreme"]).load().cases
         # The largest grids are folded by code that every op shares.
         if case.call.dtype != "bfloat16" and (case.call.nbytes < 1 << 24 or op == "GatedAdd")
     ]
-    for case in on_few_shaders(cases, worker.device):
+    seen = set()
+    if adapter == "OpenGL":  # Vulkan has these features, and takes the lines that both have.
+        vulkan = dataclasses.replace(worker.device, features=frozenset({"subgroups", "shader-f16"}))
+        seen = {line for case in cases for line in wgsl(case, vulkan).splitlines()}
+    for case in on_few_shaders(cases, worker.device, seen):
         result = run_case(case, worker, Settings())
         assert result.status == "pass" or (
             case.suite == "extreme" and "decided" in result.reason
