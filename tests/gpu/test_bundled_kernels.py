@@ -150,8 +150,8 @@ def wgsl(case, device):
     return "\n".join(step.source for step in plan.passes)
 
 
-def on_few_shaders(cases, device, seen):
-    """The cases of the common shaders, and of enough others to have every line not yet `seen`.
+def on_few_shaders(cases, device, seen, half):
+    """One `half` of each common shader's cases, and enough others to have every line not `seen`.
 
     Compiling a shader takes as long as running twenty cases.
     """
@@ -163,7 +163,9 @@ def on_few_shaders(cases, device, seen):
     while unseen:
         source = max(unseen, key=lambda s: (s in common, len(unseen[s]), len(users[s])))
         lines = unseen.pop(source)
-        if lines or source in common:
+        if source in common:
+            yield from users[source][half::2]
+        elif lines:
             yield from users[source]
         unseen = {other: rest - lines for other, rest in unseen.items()}
 
@@ -176,11 +178,12 @@ def test_the_generated_suites(worker, adapter, op):
         # The largest grids are folded by code that every op shares.
         if case.call.dtype != "bfloat16" and (case.call.nbytes < 1 << 24 or op == "GatedAdd")
     ]
-    seen = set()
+    seen, half = set(), 0
     if adapter == "OpenGL":  # Vulkan has these features, and takes the lines that both have.
         vulkan = dataclasses.replace(worker.device, features=frozenset({"subgroups", "shader-f16"}))
         seen = {line for case in cases for line in wgsl(case, vulkan).splitlines()}
-    for case in on_few_shaders(cases, worker.device, seen):
+        half = 1
+    for case in on_few_shaders(cases, worker.device, seen, half):
         result = run_case(case, worker, Settings())
         assert result.status == "pass" or (
             case.suite == "extreme" and "decided" in result.reason
