@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 from words import WORDS, inputs_of, traced
 
 from opgauge.judge.compare import against_bound
-from opgauge.reference.ir.evaluation import evaluate
+from opgauge.reference.ir.evaluation import Evaluation, evaluate
 from opgauge.reference.ir.primitive import Primitive
-from opgauge.reference.ir.regions import Picks, cut
+from opgauge.reference.ir.regions import Picks, cut, whole
 from opgauge.reference.numerics.bounded import Bounded
 from opgauge.reference.numerics.exact import Exact
+from opgauge.reference.numerics.member import Facts, Member
 from opgauge.reference.numerics.plain import Plain
 from opgauge.reference.numerics.profiles import PORTABLE, STRICT
 from opgauge.spec.arrays import namespace
@@ -60,6 +61,28 @@ def test_numpy_in_float32_passes_and_a_spoilt_result_fails(word, profile):
     assert wrong.sum() >= 0.75 * wrong.size
 
 
+def members(graph, inputs, count):
+    facts = Facts(Bounded(PORTABLE, namespace(next(iter(inputs.values())))), narrow=False)
+    parts = [(graph.outputs["out"], whole(graph.shape_of("out")))]
+    indices = Evaluation(graph, Plain.beside(inputs), inputs)
+    tasks = Evaluation(graph, indices.arithmetic, inputs, indices).plan(parts)
+    runs = (Evaluation(graph, Member(facts, n), inputs) for n in (None, *range(count)))
+    return [np.asarray(each.perform(tasks, parts)[0], float) for each in runs]
+
+
+@every_word
+def test_members_lie_around_the_value_about_as_far_as_numpy_in_float32_does(word):
+    graph, inputs, real = setting(word)
+    reference, (centre, *others) = (
+        expected(graph, inputs, Bounded(PORTABLE)),
+        members(graph, inputs, 16),
+    )
+    np.testing.assert_allclose(centre, reference.value.astype(float), 1e-6, 1e-14)
+    spread = np.sqrt(np.mean(np.square(np.array(others) - centre), 0))
+    assert np.all(np.abs(real(*inputs.values()) - centre) <= 14 * spread + 1e-7 * np.abs(centre))
+    assert np.all(spread <= 2 * reference.bound)
+
+
 def spans(extent):
     ranges = st.slices(extent).map(lambda part: range(extent)[part]).filter(len)
     return ranges | st.lists(st.integers(0, extent - 1), min_size=1, max_size=4).map(Picks)
@@ -71,9 +94,9 @@ def spans(extent):
 def test_any_region_can_be_evaluated_alone(word, data):
     graph, inputs, _ = setting(word)
     region = tuple(data.draw(spans(n)) if n else range(0) for n in graph.shape_of("out"))
-    whole, part = (expected(graph, inputs, Bounded(PORTABLE), t) for t in (None, {"out": region}))
-    np.testing.assert_allclose(part.value, cut(whole.value, region), 1e-12, 1e-14, strict=True)
-    np.testing.assert_allclose(part.bound, cut(whole.bound, region), 1e-6, 1e-14, strict=True)
+    entire, part = (expected(graph, inputs, Bounded(PORTABLE), t) for t in (None, {"out": region}))
+    np.testing.assert_allclose(part.value, cut(entire.value, region), 1e-12, 1e-14, strict=True)
+    np.testing.assert_allclose(part.bound, cut(entire.bound, region), 1e-6, 1e-14, strict=True)
 
 
 @every_word
@@ -84,11 +107,12 @@ def test_the_same_rules_run_in_pytorch(word, torch):
     theirs = expected(graph, tensors, Bounded(PORTABLE, xp=namespace(next(iter(tensors.values())))))
     np.testing.assert_allclose(theirs.value.numpy(), ours.value, 1e-12, 1e-14, strict=True)
     np.testing.assert_allclose(theirs.bound.numpy(), ours.bound, 1e-6, 1e-14, strict=True)
+    np.testing.assert_allclose(members(graph, tensors, 2), members(graph, inputs, 2), 1e-3, 1e-3)
 
 
 def test_a_primitive_that_lacks_a_rule_cannot_be_made():
     class Incomplete(Primitive):
-        infer = needs = compute = bound = undecided = None
+        infer = needs = compute = bound = noise = undecided = None
 
     with pytest.raises(TypeError, match="exact"):
         Incomplete()

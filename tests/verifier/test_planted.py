@@ -252,7 +252,7 @@ def test_a_missing_epsilon_is_inside_every_bound_and_still_caught():
     judge = standard_normal("LayerNormalization")
     [result] = judge.judge(plant("no epsilon", judge))
     assert result.failed == ["bias"]
-    assert "variance that is off by -" in result.bias
+    assert "the output is too large by" in result.bias
 
 
 HARD_ON_SUMS = {
@@ -271,14 +271,14 @@ HARD_ON_SUMS = {
 @pytest.mark.parametrize(
     "op", ["LayerNormalization", "GatedRMSNorm", "ReduceSum", "MatMul", "Softmax"]
 )
-def test_the_bias_check_raises_no_false_alarm(op, width, data):
+def test_the_noise_test_raises_no_false_alarm(op, width, data):
     judge = standard_normal(op, leading=(48,), width=width, data=HARD_ON_SUMS[data])
     for control, outputs in planted_in(judge, CONTROLS):
         assert not rejects(judge, outputs), control.name
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_the_bias_check_admits_terms_that_differ_by_less_than_their_sum_registers(seed):
+def test_the_noise_test_admits_terms_that_differ_by_less_than_their_sum_registers(seed):
     random = np.random.default_rng(seed)
     scales = random.choice([1e3, 1e5, 1e9], (12, 1))
     x = (random.standard_normal((4, 12, 256)) * scales).reshape(4, -1).astype("float32")

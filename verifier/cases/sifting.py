@@ -5,9 +5,10 @@ from contextlib import suppress
 import numpy as np
 
 from opgauge.cases.point import Point
-from opgauge.judge.judge import Judge
+from opgauge.judge.judge import Judge, Rules
 from opgauge.judge.tile_reference import TileReference
 from opgauge.reference.numerics.bounded import Expected
+from opgauge.reference.numerics.profiles import PLATFORM
 from opgauge.reference.ops.op import graph_of
 from opgauge.spec.errors import BadDefinition, InvalidInput, Unsupported
 from opgauge.spec.formats import FORMATS, Array
@@ -27,7 +28,7 @@ def can_decide(point: Point) -> bool:
     if point.call.is_empty:
         return True
     case = _miniature(point).case()
-    judge = Judge(case.call, case.make_inputs())
+    judge = Judge(case.call, case.make_inputs(), rules=Rules(PLATFORM))
     try:
         with np.errstate(all="ignore"):
             outputs = {name: _allowances(each, name) for name, each in judge.samples().items()}
