@@ -55,7 +55,7 @@ def named_results(returned: Any, inputs: Collection[str]) -> dict[str, Any]:
 def matched_results(returned: Any, inputs: Collection[str], names: Sequence[str]) -> dict[str, Any]:
     """A kernel's results under the reference's `names`: a dict's by key, and others in order."""
     results = named_results(returned, inputs)
-    if isinstance(returned, Mapping):
+    if isinstance(returned, Mapping) and not len(results) == len(names) == 1:
         return results
     if len(results) > len(names):
         raise InvalidInput(f"got {len(results)} outputs, but there are only {', '.join(names)}")

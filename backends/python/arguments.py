@@ -70,7 +70,7 @@ class Arguments:
         for name, defaults, is_keyword in own:
             value = values[name]
             is_default = bool(defaults) and _same(value, defaults[0])
-            if is_keyword and Parameter.VAR_KEYWORD in kinds and not is_default:
+            if is_keyword and Parameter.VAR_KEYWORD in kinds:
                 keywords[name] = value
             elif not is_keyword and slots and self._fits(name, defaults, slots[0]):
                 keywords[slots.pop(0).name] = value

@@ -1,6 +1,7 @@
 """A PyTorch function or module as the op of `check`."""
 
 import gc
+import sys
 import weakref
 
 import numpy as np
@@ -136,3 +137,10 @@ def test_an_outputs_gradient_has_the_outputs_own_type():
     [x] = drawn((8,), dtype=torch.bfloat16)
     assert opgauge.check(loss, x, 4 * x, backward=torch.tensor(2.0))
     assert not opgauge.check(loss, x, 2 * x, backward=torch.tensor(2.0))
+
+
+def test_without_pytorch_the_message_says_what_to_install(monkeypatch):
+    monkeypatch.delitem(sys.modules, "opgauge.functions.arguments", raising=False)
+    monkeypatch.setitem(sys.modules, "torch.utils._pytree", None)
+    with pytest.raises(ValueError, match="pip install torch"):
+        opgauge.expect(rms, [])

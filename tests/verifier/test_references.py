@@ -282,6 +282,22 @@ def test_a_named_op_has_a_backward_suite(op, kernel):
     assert [each.name for each in result_of(case, scaled).outputs if each.failed] == ["grad_X"]
 
 
+@pytest.mark.parametrize(
+    ("op", "case", "kernel"),
+    [
+        (
+            "SwiGLU",
+            "edge_width_64_f16",
+            lambda a, b, **attrs: a * (attrs["alpha"] * a).sigmoid() * b,
+        ),
+        ("Sigmoid", "edge_width_17_f32", torch.sigmoid),
+        ("Tanh", "edge_width_260_bf16", torch.tanh),
+    ],
+)
+def test_eager_gradients_of_a_named_op_pass(op, case, kernel):
+    assert result_of(named(op, case, backward=True), kernel).status == "pass"
+
+
 def test_a_failure_on_the_command_line_is_replayed(tmp_path, verify):
     written(tmp_path, PROBLEM)
     wrong = PROBLEM.replace("Model", "ModelNew").replace("* scale", "* scale * 1.01")

@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
-from opgauge.functions.in_torch import formula_in_torch
+from opgauge.functions.in_torch import formula_in_torch, with_own_rules
 from opgauge.functions.traced import Tensors, Traced, Weights
 from opgauge.reference.importers.imported import Imported
+from opgauge.reference.ir.expr import Expr
 from opgauge.reference.ops.op import Op
 from opgauge.spec.calling import Calling, Parameter, gradient_of
 from opgauge.spec.errors import InvalidInput
@@ -80,8 +81,16 @@ def backward_of(op: Op, differentiated: Sequence[str]) -> Traced:
     weights = op.weights if isinstance(op, Traced) else Weights()
     notes = f"{op.name}, and its gradients as autograd gives them."
     options = op.options if isinstance(op, Imported) else ("--op", op.id)
+    traced = backward = Traced.of(signature, program, weights, notes)
+
+    def formula(call: Call) -> dict[str, Expr]:
+        return with_own_rules(traced.results(call), bound(call.inputs, call.attrs))
+
+    if not isinstance(op, Traced):
+        formula.__doc__ = notes
+        backward = replace(traced, formula=formula, native=None)
     return replace(
-        Traced.of(signature, program, weights, notes),
+        backward,
         derive=derive,
         forms=op.forms,
         sizes=op.sizes,

@@ -1,14 +1,17 @@
 """Running an op's formula in PyTorch, so that autograd can differentiate it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from opgauge.functions.traced import Tensors
+from opgauge.reference.ir.expr import Expr
 from opgauge.reference.ir.primitive import Step
 from opgauge.reference.ir.regions import Region, cut, volume, whole
 from opgauge.reference.ops.op import graph_of, op_of
+from opgauge.reference.primitives.conversions import astype
 from opgauge.spec.arrays import namespace, numpy_namespace
 from opgauge.spec.errors import InvalidInput
 from opgauge.spec.formats import FORMATS, Array
@@ -24,6 +27,27 @@ def formula_in_torch(call: Call, tensors: Tensors) -> Tensors:
     return {
         name: values[graph.outputs[name]].reshape(each.shape).to(getattr(torch, each.dtype))
         for name, each in call.outputs.items()
+    }
+
+
+def with_own_rules(traced: Mapping[str, Expr], forward: Call) -> dict[str, Expr]:
+    """The formula's own results, and gradients that may be rounded as a formula's steps may.
+
+    In a traced function, a conversion to float32 says that what follows is held in float32.
+    """
+    unwidened: dict[Expr, Expr] = {}
+    pending = list(traced.values())
+    while pending:
+        if unseen := [arg for arg in pending[-1].args if arg not in unwidened]:
+            pending += unseen
+        elif (x := pending.pop()) not in unwidened:
+            args = tuple(unwidened[arg] for arg in x.args)
+            widens = x.primitive.name == "convert" and x.dtype == "float32"
+            unwidened[x] = args[0] if widens and args[0].dtype in FORMATS else replace(x, args=args)
+    own = op_of(forward).results(forward)
+    return {name: unwidened[x] for name, x in traced.items()} | {
+        name: astype(own[name], due.dtype, rounds=False).reshape(due.shape)
+        for name, due in forward.outputs.items()
     }
 
 
@@ -43,6 +67,8 @@ class _Run:
                 return self.inputs[step.params["name"]].to(dtype)
             case "round" | "hold" | "convert":  # The gradient passes through a rounding.
                 return operands[0].to(dtype)
+            case "sigmoid":  # Whose gradient kernels take from its result.
+                return operands[0].sigmoid()
             case "take":
                 return operands[0][(*[slice(None)] * step.params["axis"], operands[1].long())]
             case "take_along_axis":

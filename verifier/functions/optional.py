@@ -13,6 +13,6 @@ def needing(package: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        if error.name != package:
+        if str(error.name).partition(".")[0] != package:
             raise
         raise InvalidInput(f"{_USES[package]} needs {package}: pip install {package}") from None

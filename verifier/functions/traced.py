@@ -86,8 +86,8 @@ class Traced(Imported):
 
 
 def state_of(function: Any) -> dict[str, Any]:
-    """Empty unless it is a module."""
-    if not isinstance(function, torch.nn.Module):
+    """Empty unless it is a module whose tensors can be swapped, as TorchScript's cannot."""
+    if not isinstance(function, torch.nn.Module) or isinstance(function, torch.jit.ScriptModule):
         return {}
     return dict([*function.named_parameters(), *function.named_buffers()])
 
