@@ -44,8 +44,13 @@ def test_the_schema_accepts_the_bundled_fixtures_and_not_a_bad_one():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
+    for target in re.findall(r"\]\((?!http)([^)#]+)", BLOCK.sub("", page.read_text("utf-8"))):
         assert (page.parent / target).exists(), target
+
+
+def test_the_readmes_triton_kernel_is_the_example():
+    [shown] = [code for _, _, code in BLOCK.findall(PAGES[0].read_text("utf-8")) if "tl." in code]
+    assert shown in (ROOT / "examples/triton_kernel.py").read_text("utf-8")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

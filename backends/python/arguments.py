@@ -76,6 +76,8 @@ class Arguments:
                 keywords[slots.pop(0).name] = value
             elif not is_keyword and not slots and Parameter.VAR_POSITIONAL in kinds:
                 rest.append(value)
+            elif name not in self.tensors and Parameter.VAR_KEYWORD in kinds:
+                keywords[name] = value
             elif not is_default and defaults:
                 raise Unsupported(f"the kernel has no parameter for {name}")
             elif not is_default:

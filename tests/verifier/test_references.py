@@ -84,6 +84,7 @@ def test_an_attribute_reaches_the_kernel_by_name_or_in_its_turn_and_never_as_ano
         lambda a, b, epsilon: rms(a, b, epsilon),
         lambda a, b, epsilon=1e-6: rms(a, b, epsilon),
         lambda *args: rms(*args),
+        lambda a, b, **named: rms(a, b, **named),
     ):
         assert result_of(other, kernel).status == "pass"
     assert result_of(usual, unaware).status == "pass"
