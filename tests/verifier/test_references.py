@@ -91,6 +91,11 @@ def test_an_attribute_reaches_the_kernel_by_name_or_in_its_turn_and_never_as_ano
     assert result_of(other, unaware).reason == "the kernel has no parameter for eps"
 
 
+def test_a_reference_is_not_blamed_where_it_overflows_itself():
+    found = Selection(op=find_op(rms, Steering())[0], suites=["extreme"]).load().cases
+    assert {result_of(case, rms).status for case in found} == {"pass", "inapplicable"}
+
+
 def test_indices_stay_in_range_and_a_domain_is_found():
     def loss(p: "N C", weight: "N C", labels: "N, index"):
         return F.nll_loss(weight * (p.log() + (-p).log1p()), labels, reduction="none")

@@ -18,6 +18,7 @@ from opgauge.cases.factors import Factors
 from opgauge.cases.names import short_dtype
 from opgauge.cases.point import Point
 from opgauge.cases.sketch import Sketch
+from opgauge.reference.importers.imported import Imported
 from opgauge.reference.ops.op import Op, graph_of
 from opgauge.spec.attributes import Axes, Axis, Choice, FirstAxis, Float, Int
 from opgauge.spec.dtypes import USUAL_FLOATS
@@ -68,7 +69,7 @@ def extreme_points(factors: Factors) -> Iterator[Directed]:
             for place, column in {"first": 0, "fifth": 4, "last": -1}.items():
                 sketch = Sketch(op, dtype, width=33, data=patterns.spike(column, value))
                 yield _directed(factors, "extreme", f"{label}_{place}", sketch, nan_binds)
-    if factors.guard:
+    if factors.guard and not isinstance(op, Imported):  # A user's reference overflows there too.
         # The squares leave float32's range, so there is no bound, yet the results are ordinary.
         for scale in (1e-30, 1e20, 1e30):
             sketch = Sketch(op, "float32", data=patterns.normal(scale))
