@@ -53,7 +53,7 @@ def gradient(function):
         (gradient(F.gelu), 0),
         (gradient(F.silu), 0),
         (gradient(lambda x: F.layer_norm(x, (4,))), 0),
-        (gradient(lambda x: x.softmax(-1)), 1),
+        (gradient(lambda x: x.softmax(-1)), 2),
     ],
 )
 def test_it_may_round_between_kernels_and_not_inside_one(function, roundings):
