@@ -69,8 +69,8 @@ On one standard-normal input of 8x4096, where many bugs change nothing:
 
 {normal}
 
-There, torch.testing catches bugs that opgauge misses: {only_torch}. The bound \
-admits every right kernel that it models, and so some small mistakes too.
+A rule that rejects right kernels of an op catches wrong ones for nothing. Over the ops and dtypes \
+in which torch.testing rejects no control, it catches {fair} bugs there. {only_torch}
 
 On one in {step} of the default suite's cases of up to {largest} KiB:
 
@@ -80,7 +80,7 @@ A false alarm of opgauge's is a fault in it. {alarms}
 
 | Rule | Accepts |
 |---|---|
-| opgauge | the derived bound and the [bias check](bounds.md#bias), under `portable` |
+| opgauge | the [derived bound](bounds.md) and the [noise test](noise.md), by default |
 | declared tolerances | the case's own, or else the fixtures' commonest for that op and dtype, or \
 else `atol` 5e-4 and `rtol` 2e-3 |
 | torch.testing | `atol` 1e-5, with `rtol` 1.3e-6 for float32, 1e-3 for float16 and 1.6e-2 for \
@@ -103,8 +103,8 @@ on a software adapter. Small cases run twice, which catches only the blatant one
 contiguous inputs, and outputs are always contiguous.
 - **NaN, infinity and float32 overflow**, unless you run `--suite extreme`. The default suite has \
 only the minus infinity of masks.
-- **Bugs below the bound.** On one row of 32,768 or more, dividing by n - 1 is within the error \
-of a correct serial sum.
+- **Bugs [smaller than a right kernel's errors](noise.md#where-it-stops).** Each pass states the \
+relative error that it would have rejected.
 """
 
 
@@ -257,9 +257,19 @@ class Findings:
         }
         return f"They are: {'; '.join(sorted(own))}." if own else "These cases show none."
 
-    def only_torch(self, dtype: str) -> int:
-        theirs, ours = (self.rejections[NORMAL, dtype, r] for r in ("torch.testing", "opgauge"))
-        return sum(1 for _, kernel in theirs - ours if kernel.kind)
+    def fairly_caught(self, dtype: str) -> set[tuple[str, Planted]]:
+        """By torch.testing on the normal input, in the ops of which it rejects no control."""
+        theirs = self.rejections[NORMAL, dtype, "torch.testing"]
+        unfair = {op for op, kernel in theirs if not kernel.kind}
+        return {(op, kernel) for op, kernel in theirs if op not in unfair}
+
+    def only_torch(self) -> str:
+        missed = defaultdict(list)
+        for dtype in USUAL_FLOATS:
+            for op, bug in self.fairly_caught(dtype) - self.rejections[NORMAL, dtype, "opgauge"]:
+                missed[bug.name, dtype].append(op)
+        listed = (f"{bug}, in {t} {', '.join(sorted(ops))}" for (bug, t), ops in missed.items())
+        return f"opgauge catches all of them{' except ' * bool(missed)}{'; '.join(sorted(listed))}."
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -284,7 +294,8 @@ def main() -> None:
         planted=f"{sum(len(bugs_for(op)) for op in ops):,}",
         controls=sum(len(controls_for(op)) for op in ops),
         normal=found.comparison(NORMAL),
-        only_torch=", ".join(f"{found.only_torch(dtype)} in {dtype}" for dtype in USUAL_FLOATS),
+        fair=", ".join(f"{len(found.fairly_caught(dtype))} {dtype}" for dtype in USUAL_FLOATS),
+        only_torch=found.only_torch(),
         alarms=found.alarms(),
         step=SAMPLE_STEP,
         largest=LARGEST_SAMPLED >> 10,

@@ -31,6 +31,8 @@ from opgauge.spec.tiles import widen
 
 Found = TypeVar("Found")
 
+_AS_TIGHT = 0.5
+"""If the noise test allows this share of the bound, a large output is spared its cost."""
 _LOOK_ALIKE = 0.01
 """The relative error within which an output is said to match a value that has no bound."""
 
@@ -96,7 +98,10 @@ class Judge:
         def fill_tile(tile: Tile) -> None:
             reference = self.reference(tile)
             for name in tile:
-                expected = reference.expected(name) if noise else reference.bounded[name]
+                expected = reference.bounded[name]
+                is_wide = self._clear_below.get(name, 0.0) < _AS_TIGHT
+                if noise and (is_wide or expected.undecided is not None):
+                    expected = reference.expected(name)
                 reference.part(name, whole[name].value)[...] = self.xp.on_host(expected.value)
                 reference.part(name, whole[name].bound)[...] = self.xp.on_host(expected.bound)
 
