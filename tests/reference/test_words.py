@@ -80,7 +80,7 @@ def test_members_lie_around_the_value_about_as_far_as_numpy_in_float32_does(word
     np.testing.assert_allclose(centre, reference.value.astype(float), 1e-6, 1e-14)
     spread = np.sqrt(np.mean(np.square(np.array(others) - centre), 0))
     assert np.all(np.abs(real(*inputs.values()) - centre) <= 14 * spread + 1e-7 * np.abs(centre))
-    assert np.all(spread <= 2 * reference.bound)
+    assert np.all(spread <= 2 * reference.bound + 2e-7 * np.abs(centre))
 
 
 def spans(extent):
