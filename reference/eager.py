@@ -15,7 +15,7 @@ from opgauge.reference.primitives.leaves import Input
 from opgauge.reference.primitives.logic import Where
 from opgauge.reference.primitives.movement import Movement
 from opgauge.reference.primitives.products import MatMul
-from opgauge.reference.primitives.reductions import SUM, Extremum, Reduction
+from opgauge.reference.primitives.reductions import Extremum, Reduction, Sum
 from opgauge.spec.formats import BFLOAT16, FLOAT16, FLOAT32, FORMATS, Format
 from opgauge.spec.signature import TensorType
 
@@ -43,7 +43,11 @@ def _divided_late(graph: Graph) -> set[int]:
             leads and isinstance(step.primitive, (*_SELECTING, Hold, Round))
         ):
             operands.update(step.args)
-        elif leads and step.primitive is divide and graph.steps[step.args[1]].primitive is SUM:
+        elif (
+            leads
+            and step.primitive is divide
+            and isinstance(graph.steps[step.args[1]].primitive, Sum)
+        ):
             found.add(step.number)
     return found
 

@@ -54,6 +54,12 @@ class Namespace:
         home = {"numpy": "scipy", "torch": "torch", "cupy": "cupyx.scipy"}[library]
         return getattr(import_module(f"{home}.special"), name)(x)
 
+    def running_max(self, rows: Any) -> Any:
+        """Along the last axis."""
+        return (
+            rows.cummax(-1).values if self._is_torch else self._module.maximum.accumulate(rows, -1)
+        )
+
     def scatter(self, into: Any, indices: Any, values: Any, combine: str) -> Any:
         """A copy of `into`, combined along its last axis by `add`, `maximum` or `minimum`."""
         if self._is_torch:

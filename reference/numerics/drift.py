@@ -23,6 +23,8 @@ _OTHER_GRID = 0.937
 """On one grid the errors of opposite terms would cancel. In a real sum they meet different ones."""
 _LUCKY_SUM = 1.5
 """A serial sum's error seldom exceeds this many times what its largest gaps would give."""
+_RESCALING_LEAN = 0.25
+"""In ULPs: by how much an exponential of a number near zero may be off on average."""
 _PARTS = 4
 _RANDOM_COHERENCE = 3
 """Unrelated roundings add up to less than this many standard deviations."""
@@ -82,6 +84,19 @@ def _largest_lane(rows: Array, lanes: int) -> Array:
     xp, steps = namespace(rows), rows.shape[1] // lanes
     strided = xp.reshape(rows[:, : steps * lanes], (rows.shape[0], steps, lanes))
     return xp.max(abs(xp.array(np.ones(steps)) @ strided), axis=1)
+
+
+def of_rescaling(member: Member, rows: Array) -> Array:
+    """An online softmax multiplies its sum so far by an exponential at each new maximum."""
+    xp = member.xp
+
+    def spread(ordered: Array) -> Array:
+        records = ordered[:, 1:] > xp.running_max(ordered)[:, :-1]
+        rescaled = xp.where(records, xp.cumulative_sum(ordered, axis=1)[:, :-1], 0.0)
+        return _RESCALING_LEAN * xp.sum(rescaled, axis=1) + xp.sqrt(xp.vecdot(rescaled, rescaled))
+
+    size = member.recall(lambda: xp.maximum(spread(rows), spread(xp.flip(rows, axis=1))))
+    return size * (member.profile.working.ulp * member.uniform())
 
 
 def of_scan(member: Member, rows: Array) -> Array:

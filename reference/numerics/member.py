@@ -108,6 +108,9 @@ class Member:
     def sign(self) -> float:
         return self._random.choice((-1.0, 1.0)) * self.errs
 
+    def uniform(self) -> float:
+        return self._random.uniform(-1, 1) * self.errs
+
     def scale(self) -> float:
         """By which to multiply the numbers of one step, to put them on this member's grid."""
         return 2 ** -self._random.random() if self.errs and not self.adds_really else 1.0

@@ -202,9 +202,9 @@ class Extreme(Elementwise):
         xp, value = member.xp, self.compute(member.xp, a, b)
         if value.dtype != xp.float64:
             return value
-        margin, doubt = member.recall(lambda: abs(a - b)), member.doubt(a - b)
+        (true, margin), doubt = member.recall(lambda: (value, abs(a - b))), member.doubt(a - b)
         trace = doubt / (CLOSE if self.name == "maximum" else -CLOSE)
-        return xp.where(margin < doubt, value + trace, value)
+        return xp.where((margin < doubt) & (value == true), true + trace, value)
 
 
 add, subtract, multiply, divide = Add(), Subtract(), Multiply(), Divide()

@@ -231,7 +231,15 @@ class Extremum(Reduction):
         return member.shared(lambda: self.compute(member.xp, x, axes=axes), x)
 
 
-SUM, MEAN, _VARIANCE = Sum(), Mean(), Variance()
+class _SumOfExponentials(Sum):
+    def noise(self, member: Member, x: Array, *, axes: Axes, **others: bool) -> Array:
+        added = super().noise(member, x, axes=axes)
+        if count(x, axes) < 2:
+            return added
+        return added + member.xp.reshape(drift.of_rescaling(member, as_rows(x, axes)), added.shape)
+
+
+SUM, MEAN, _VARIANCE, _OF_EXPONENTIALS = Sum(), Mean(), Variance(), _SumOfExponentials()
 max, min = Extremum("max", -math.inf), Extremum("min", math.inf)
 
 
@@ -243,7 +251,7 @@ def widened(x: Expr) -> Expr:
 
 
 def sum(x: Expr, axis: AxisList = None, keepdims: bool = True) -> Expr:
-    return SUM.over(widened(x), axis, keepdims)
+    return (_OF_EXPONENTIALS if x.primitive.name == "exp" else SUM).over(widened(x), axis, keepdims)
 
 
 def mean(x: Expr, axis: AxisList = None, keepdims: bool = True) -> Expr:

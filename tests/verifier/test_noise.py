@@ -154,7 +154,7 @@ def test_errors_that_are_each_allowed_fail_together():
     a, b = normal(64, 1024), normal(1024, 256, seed=1)
     expected = expect("MatMul", [a, b])["Y"]
     by_turns = np.sign(expected.value) * (-1) ** np.arange(256)
-    y = np.float32(expected.value + 0.7 * expected.bound * by_turns)
+    y = np.float32(expected.value + 0.4 * expected.bound * by_turns)
     [result] = check("MatMul", [a, b], y).outputs
     assert result.failed == ["noise"]
     assert "times the error that rounding explains" in result.noise

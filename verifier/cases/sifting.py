@@ -19,8 +19,8 @@ _SIFTED_WHOLE = 1 << 12
 _FEW_ROWS, _FEW_COLUMNS = 5, 64
 """Enough for every kind of row and value that a pattern has."""
 _SMALL_SHARE = 0.25
-_MARGIN = 2
-"""The rows that are not tried may have this many times the allowance of those that are."""
+_MARGIN = 4
+"""Other rows, with all the members, may get this many times the allowance that is estimated."""
 
 
 def can_decide(point: Point) -> bool:
