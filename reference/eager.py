@@ -11,7 +11,7 @@ from opgauge.reference.ir.graph import Graph
 from opgauge.reference.ir.primitive import Step
 from opgauge.reference.primitives.arithmetic import Extreme, Negative, divide
 from opgauge.reference.primitives.conversions import HOLD, Convert, Hold, Round
-from opgauge.reference.primitives.leaves import Input
+from opgauge.reference.primitives.leaves import Constant, Input
 from opgauge.reference.primitives.logic import Where
 from opgauge.reference.primitives.movement import Movement
 from opgauge.reference.primitives.products import MatMul
@@ -67,6 +67,10 @@ class _Rewriting:
             args = [numbers[arg] for arg in step.args]
             if isinstance(step.primitive, MatMul) and step.dtype in FORMATS:
                 args = [arg if arg in self._on_grid else self._hold(arg, None) for arg in args]
+            if step.number in data and step.primitive.holds:
+                args = [
+                    self._hold(arg, 0.0) if self._is_inexact_number(arg) else arg for arg in args
+                ]
             if step.number in late:
                 args[0] = self._hold(args[0], 0.0)
             if step.params.get("to") == self._format and self._is_held(args[0]):
@@ -94,6 +98,12 @@ class _Rewriting:
             if is_data:
                 data.add(step.number)
         return data
+
+    def _is_inexact_number(self, number: int) -> bool:
+        """NumPy, JAX and ONNX's function bodies convert a plain number to T before they use it."""
+        step = self._steps[number]
+        value = step.params["value"] if isinstance(step.primitive, Constant) else None
+        return isinstance(value, float) and self._format.round(value) != value
 
     def _is_held(self, number: int) -> bool:
         step = self._steps[number]

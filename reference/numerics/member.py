@@ -144,7 +144,8 @@ class Member:
         """What a function `saturates` at, such as exp(0) or tanh(9), is on every kernel's grid."""
         rounded = self.rounded(x, to)
         if saturates:
-            near = self.recall(lambda: abs(x - to.round(x)) < _SATURATED * to.ulp * abs(x))
+            reach = _SATURATED if x.ndim else 1.0  # A plain number has one rounding, and no other.
+            near = self.recall(lambda: abs(x - to.round(x)) < reach * to.ulp * abs(x))
             rounded = rounded if self.rounds_really else self.xp.where(near, x, rounded)
         if not self.errs:
             self.facts.optional_roundings.add(self._task)

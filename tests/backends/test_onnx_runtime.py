@@ -21,16 +21,13 @@ def test_the_cpu_provider_raises_no_false_alarm():
     cases = Selection(suites=["fixtures"]).load().cases
     generated = [case for op in EVERY_OP for case in some_cases(op)]
     cases += one_in(3, generated, "onnxruntime")
-    cases += [c for c in generated if c.name in ("edge_offset_1000_f32", "edge_width_1_f16")]
+    cases += [c for c in generated if c.name == "edge_offset_1000_f32"]
     small = [case for case in cases if isinstance(case, Case) and case.call.nbytes < 1 << 22]
     with session.started([BackendSpec("onnxruntime")]) as (workers, _):
         results = list(session.run(small, workers, Settings()))
     bad = {(result.op, result.case) for result in results if result.is_bad}
-    # Its real faults: a one-pass variance, a constant rounded to float16, and a refusal to
-    # normalise an axis of length 0.
+    # Its real faults: a one-pass variance, and a refusal to normalise an axis of length 0.
     assert ("ai.onnx.GroupNormalization", "edge_offset_1000_f32") in bad
-    assert ("com.microsoft.Gelu", "edge_width_1_f16") in bad
-    bad -= {(op, case) for op, case in bad if op == "com.microsoft.Gelu" and "_f16" in case}
     others = {each for each in bad if each[0] != "ai.onnx.GroupNormalization"}
     assert others == {("ai.onnx.LayerNormalization", "empty_rows")}
     assert len({result.op for result in results if result.status == "pass"}) >= 22

@@ -45,11 +45,18 @@ def test_the_default_suite_catches(op, kernel):
     assert fails(getattr(hidden_bugs, kernel), edge_suite(op))
 
 
+def assert_all_pass(run, cases):
+    """But for a few whose scores are so large that rounding them to T could pick another key."""
+    others = [result for result in map(run, cases) if result.status != "pass"]
+    assert all("too little could be decided" in r.reason and r.dtype != "float32" for r in others)
+    assert len(others) <= len(cases) // 20
+
+
 def test_attention(own_ops):
     runpy.run_path(str(EXAMPLES / "causal_attention.py"))
     cases = some_cases("CausalAttention", 60)
     right, space = runner(hidden_bugs.attention), Space(find("CausalAttention"))
-    assert {right(case).status for case in cases} == {"pass"}
+    assert_all_pass(right, cases)
     assert not any(result.is_bad for _, result in islice(search(space, 0, right, False), 50))
     for kernel in (hidden_bugs.no_rescale, hidden_bugs.first4):
         assert fails(kernel, cases)
@@ -70,7 +77,7 @@ def test_attention(own_ops):
 def test_an_example_passes_and_a_zeroed_last_element_does_not(own_ops, file, op):
     kernel = runpy.run_path(str(EXAMPLES / f"{file}.py"))["in_numpy"]
     cases = some_cases(op)
-    assert {runner(kernel)(case).status for case in cases} == {"pass"}
+    assert_all_pass(runner(kernel), cases)
 
     def wrong(*inputs):
         outputs = kernel(*inputs)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from builders import normal
+from scipy.special import erfc
 
 from opgauge import check, expect
 from opgauge.backends.python.arrays import ArrayKind
@@ -48,6 +49,13 @@ def test_activations_written_step_by_step_in_t_pass(torch, dtype):
     assert passes_and_a_gain_fails("Sigmoid", [x / 2], 1 / (1 + torch.exp(-x / 2)))
     assert not check("Gelu", [x], gelu(x, approximate="tanh")).ok
     assert not check("FastGelu", [x], gelu(x)).ok
+
+
+def test_numpy_in_float16_passes_though_it_rounds_the_constants_too():
+    x = normal(16, 2048, dtype="float16") - np.float16(2)
+    assert passes_and_a_gain_fails("QuickGelu", [x], x / (1 + np.exp(-1.702 * x)))
+    fused = 0.5 * x.astype("float32") * erfc(x.astype("float32") * np.float16(-(0.5**0.5)))
+    assert passes_and_a_gain_fails("Gelu", [x], fused.astype("float16"))
 
 
 @in_half

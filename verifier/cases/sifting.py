@@ -23,8 +23,11 @@ _MARGIN = 4
 """Other rows, with all the members, may get this many times the allowance that is estimated."""
 
 
-def can_decide(point: Point) -> bool:
-    """Whether every element is decided and finite, and zeros fail unless they are right."""
+def can_decide(point: Point, wholly: bool = True) -> bool:
+    """Whether every element is decided and finite, and zeros fail unless they are right.
+
+    Unless `wholly`, it is enough that each has a finite allowance, so that it can fail.
+    """
     if point.call.is_empty:
         return True
     case = _miniature(point).case()
@@ -42,7 +45,7 @@ def can_decide(point: Point) -> bool:
             # WGSL does not say what an output that overflows becomes.
             dtype = FORMATS.get(case.call.outputs[name].dtype)
             fits = np.abs(each.value) + each.bound <= (dtype.max if dtype else 2.0**64)
-            if each.undecided is not None or not np.all(fits | ~seen):
+            if (wholly and each.undecided is not None) or not np.all(fits | ~seen):
                 return False
     main = next(iter(outputs.values()))
     finite = np.isfinite(main.value)

@@ -64,7 +64,7 @@ class Suites:
         if not any(wanted(each.name) or self._may_move(each.point) for each in points):
             return  # Asking the op about every point is what takes time.
         for each in self._steered(suite):
-            if wanted(each.name) and (suite != "edge" or can_decide(each.point)):
+            if wanted(each.name) and (suite != "edge" or can_decide(each.point, wholly=False)):
                 yield each.point.case(each.name, each.declared, suite)
 
     def covering(self) -> Iterator[Case]:
