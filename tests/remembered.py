@@ -37,11 +37,11 @@ def _resumed(generate):
 def _sifted_once(can_decide):
     answers = {}
 
-    def remembered(point):
+    def remembered(point, wholly=True):
         if not is_bundled(point.factors.op):
-            return can_decide(point)
-        if (key := (point.factors.op, point.seed, *point.values.items())) not in answers:
-            answers[key] = can_decide(point)
+            return can_decide(point, wholly)
+        if (key := (point.factors.op, point.seed, wholly, *point.values.items())) not in answers:
+            answers[key] = can_decide(point, wholly)
         return answers[key]
 
     return remembered
