@@ -2,7 +2,8 @@
 
 python benchmarks/functions.py [cpu|cuda] [WORKLOAD...]
 
-None of these workloads was used to set the limits of the noise test.
+None of these workloads was used to set the limits of the noise test. The rule for the gradient of
+fused attention comes from `attention-dQ`.
 """
 
 import sys
@@ -56,6 +57,10 @@ def attention(q: Tensor, k: Tensor, v: Tensor, cap: float = 0, shift: int = 1) -
     scores = (scores / cap).tanh() * cap if cap else scores
     mask = torch.full_like(scores, torch.finfo(q.dtype).min).triu(shift)
     return (scores + mask).softmax(-1, dtype=torch.float32).to(q.dtype) @ v
+
+
+def grouped(q: Tensor, k: Tensor, v: Tensor, shift: int = 1) -> Tensor:
+    return attention(q, *(x.repeat_interleave(4, 1) for x in (k, v)), shift=shift)
 
 
 def rms_norm(x: Tensor, weight: Tensor, epsilon: float = 1e-6) -> Tensor:
@@ -132,6 +137,23 @@ def workloads() -> dict[str, Workload]:
         ),
         "rotary": Workload(rotary, heads[:1], partial(rotary, base=10010.0)),
         "linear-attention": Workload(linear_attention, heads, partial(linear_attention, first=1)),
+        "grouped-dV": Workload(
+            gradient(grouped, 2),
+            [(1, 8, N, 64), (1, 2, N, 64), (1, 2, N, 64), (1, 8, N, 64)],
+            gradient(partial(grouped, shift=2), 2),
+            {"fused": gradient(partial(fused, enable_gqa=True), 2)},
+        ),
+        "grouped-dK": Workload(
+            gradient(grouped, 1),
+            [(1, 8, N, 64), (1, 2, N, 64), (1, 2, N, 64), (1, 8, N, 64)],
+            gradient(partial(grouped, shift=2), 1),
+            {"fused": gradient(partial(fused, enable_gqa=True), 1)},
+        ),
+        "geglu-dX": Workload(
+            gradient(geglu, 0),
+            [(200, N), (4 * N, N), (4 * N,), (N, 2 * N), (200, N)],
+            gradient(lambda x, up, bias, down: geglu(x, up, 0.9 * bias, down), 0),
+        ),
         "scan": Workload(
             lambda x, g: (x * g.sigmoid()).float().cumsum(-1).to(x.dtype),
             [(64, 8 * N)] * 2,

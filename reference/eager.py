@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from opgauge.reference.ir.graph import Graph
 from opgauge.reference.ir.primitive import Step
-from opgauge.reference.primitives.arithmetic import Extreme, Negative, divide
+from opgauge.reference.primitives.arithmetic import Extreme, Negative, divide, multiply
 from opgauge.reference.primitives.conversions import HOLD, Convert, Hold, Round
 from opgauge.reference.primitives.leaves import Constant, Input
 from opgauge.reference.primitives.logic import Where
@@ -31,6 +31,13 @@ def with_eager_roundings(graph: Graph, output_dtypes: Mapping[str, str]) -> Grap
     return graph
 
 
+def _is_a_sum(graph: Graph, number: int) -> bool:
+    """Or a multiple of one."""
+    step = graph.steps[number]
+    first = graph.steps[step.args[0]] if step.primitive is multiply else step
+    return isinstance(first.primitive, Sum)
+
+
 def _divided_late(graph: Graph) -> set[int]:
     """The divisions by a sum that lead to a product. Flash attention rounds its weights and
     multiplies them first, so what it rounds is not what it sums.
@@ -43,11 +50,7 @@ def _divided_late(graph: Graph) -> set[int]:
             leads and isinstance(step.primitive, (*_SELECTING, Hold, Round))
         ):
             operands.update(step.args)
-        elif (
-            leads
-            and step.primitive is divide
-            and isinstance(graph.steps[step.args[1]].primitive, Sum)
-        ):
+        elif leads and step.primitive is divide and _is_a_sum(graph, step.args[1]):
             found.add(step.number)
     return found
 
@@ -67,19 +70,22 @@ class _Rewriting:
             args = [numbers[arg] for arg in step.args]
             if isinstance(step.primitive, MatMul) and step.dtype in FORMATS:
                 args = [arg if arg in self._on_grid else self._hold(arg, None) for arg in args]
-            if step.number in data and step.primitive.holds:
+            holds = step.primitive.holds if step.number in data else ()
+            if step.dtype != self._format.name:
+                holds = holds[-1:]  # A step that is written in float32 is not spelt out in T.
+            elif holds:
                 args = [
                     self._hold(arg, 0.0) if self._is_inexact_number(arg) else arg for arg in args
                 ]
             if step.number in late:
                 args[0] = self._hold(args[0], 0.0)
-            if step.params.get("to") == self._format and self._is_held(args[0]):
-                if step.params.get("required") is False:
-                    step = step.with_params(held=True)
-                else:
+            if isinstance(step.primitive, Hold | Round) and step.params["to"] == self._format:
+                if step.params.get("required") is not False:
                     args = [self._before_holding(args[0])]
+                elif self._is_held(args[0]):
+                    step = step.with_params(held=True)
             number = self._append(replace(step, args=tuple(args)))
-            for about in step.primitive.holds if step.number in data else ():
+            for about in holds:
                 number = self._hold(number, about)
             numbers.append(number)
         outputs = {name: numbers[number] for name, number in graph.outputs.items()}
@@ -87,13 +93,13 @@ class _Rewriting:
         return Graph(tuple(self._steps), outputs)
 
     def _data_steps(self, graph: Graph) -> set[int]:
-        """Those that depend on an input in T, other than through a reduction or a conversion."""
+        """Those that depend on an input in T, other than through a reduction."""
         data: set[int] = set()
         for step in graph.steps:
             if isinstance(step.primitive, Input):
                 is_data = step.dtype == self._format.name
             else:
-                stops = isinstance(step.primitive, Reduction | Convert) or step.dtype not in FORMATS
+                stops = isinstance(step.primitive, Reduction) or step.dtype not in FORMATS
                 is_data = not (stops or data.isdisjoint(step.args))
             if is_data:
                 data.add(step.number)

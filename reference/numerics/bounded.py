@@ -36,6 +36,8 @@ class Expected:
     """more than this,"""
     gap: tuple[Array, Array] | None = None
     """or anything strictly between these."""
+    near: Array | None = None
+    """An undecided element counts as right after all if its error is less than this."""
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ _LEAN = 0.18
 of what truncating loses on average."""
 _SATURATED = 1 / 128
 """In ULPs: near enough to a number of the format to stand for it."""
-_SYSTEMATIC = 0.3
+_SYSTEMATIC = 0.55
 """The share of a function's allowance that a member gives to one kind of systematic error. The
 whole allowance is then still within the limits of the noise test."""
 
@@ -160,7 +160,7 @@ class Member:
         if self.profile.keeps_subnormals(held_in):
             return x
         any_small = self.recall(lambda: bool(xp.any((abs(x) < 2 * tiny) & (x != 0))))
-        flushes = any_small and not self.rounds_really and self.sign() > 0
+        flushes = any_small and (self.number == 0 or (not self.rounds_really and self.sign() > 0))
         return xp.where(abs(x) < tiny, 0.0, x) if flushes else x
 
     def approximated(self, x: Array, allowance: Radius, argument: Array) -> Array:

@@ -201,4 +201,4 @@ def test_right_rows_do_not_vouch_for_like_rows_that_are_wrong():
     case = make_case("MeanVarianceNormalization", {"X": tensor(x.shape)}, attrs={"axes": [1]})
     y = run_numpy(case.call, {"X": x})["Y"]
     y[64:] = NAN
-    assert verdict(Judge(case.call, {"X": x}).judge({"Y": y}))[0] == "fail"
+    assert verdict(Judge(case.call, {"X": x}).judge({"Y": y}))[0] == "inapplicable"

@@ -118,8 +118,10 @@ def test_a_statistic_may_not_be_held_in_t(dtype):
 
 
 @in_half
-def test_a_divisor_of_n_minus_1_fails_at_width_4096(dtype):
-    x, scale = normal(64, 4096, dtype=dtype), normal(4096, dtype=dtype, seed=1)
+@pytest.mark.parametrize("unit", [False, True])
+def test_a_divisor_of_n_minus_1_fails_at_width_4096(dtype, unit):
+    x = normal(64, 4096, dtype=dtype)
+    scale = np.ones(4096, dtype) if unit else normal(4096, dtype=dtype, seed=1)
     wide = x.astype("float32")
     centred = wide - wide.mean(-1, keepdims=True)
     right, wrong = (
@@ -212,6 +214,57 @@ def test_a_kernel_may_err_as_its_reference_does_and_the_verdict_says_so(torch):
     assert "widened" not in str(verdict := check(reference, [x], accurate))
     assert verdict.ok
     assert check(reference, [x], eager * 1.05).status == "fail"
+
+
+def test_a_reference_that_is_far_off_excuses_only_its_own_result(torch):
+    """On the CPU, the gradient of this bias is added up in bfloat16."""
+    norm = torch.nn.LayerNorm(16).bfloat16()
+    x, dy = randn(torch, "bfloat16", (8192, 16), (8192, 16))
+    [eager] = torch.autograd.grad(norm(x), norm.bias, dy)
+    gradients = [eager, *(dy[:rows].float().sum(0).bfloat16() for rows in (8192, 8160))]
+    found = [check(norm, [x], {"bias": each}, backward=dy).status for each in gradients]
+    assert found == ["pass", "pass", "fail"]
+    assert check(norm, [x], {"output": norm(x)}, backward=dy).status == "fail"
+
+
+def test_an_overflow_that_the_reference_shares_is_undecided(torch):
+    def reference(x):
+        return (x * x).float().sqrt().half()
+
+    [x] = randn(torch, "float16", (4, 64))
+    verdict = check(reference, [x * 300], reference(x * 300))
+    assert verdict.status == "inapplicable"
+    assert "overflows" in str(verdict)
+
+
+@in_half
+def test_eager_code_passes_against_pytorchs_fused_function(torch, dtype):
+    fused, (x, w) = torch.nn.functional, randn(torch, dtype, (2, 32, 64), 64)
+    llamas = w * (x.float() * (x.float().square().mean(-1, keepdim=True) + 1e-6).rsqrt()).to(
+        x.dtype
+    )
+    eager = (x @ x.flip(1).mT / 8).softmax(-1, dtype=torch.float32).to(x.dtype) @ x
+    assert passes_and_a_gain_fails(fused.silu, [x], x * x.sigmoid())
+    assert passes_and_a_gain_fails(lambda x, w: fused.rms_norm(x, [64], w, 1e-6), [x, w], llamas)
+    assert passes_and_a_gain_fails(
+        fused.scaled_dot_product_attention, [x, x.flip(1), x], eager, 1.05
+    )
+
+
+def test_fused_attention_may_recompute_its_weights_from_a_saved_logsumexp(torch):
+    def eager(q, k, values):
+        return (q @ k.mT / 4).softmax(-1) @ values
+
+    q, k, values, dy = randn(torch, "float32", *[(1, 2, 128, 16)] * 4)
+    inputs = [5 * q, 5 * k, values.requires_grad_()]
+    y = torch.nn.functional.scaled_dot_product_attention(*inputs)
+    assert check(eager, inputs, torch.autograd.grad(y, values, dy), backward=dy).ok
+
+
+def test_equal_elements_may_be_sorted_either_way_unless_the_sort_is_stable(torch):
+    x, swapped = torch.tensor([2.0, 1, 2, 0]), torch.tensor([3, 1, 2, 0])
+    assert check(lambda x: x.argsort(), [x], swapped).ok
+    assert check(lambda x: x.argsort(stable=True), [x], swapped).status == "fail"
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])

@@ -117,6 +117,15 @@ def test_over_one_percent_undecided_is_no_pass_and_less_is_shown(huge_rows, stat
     assert f"{32 * huge_rows} of 6,400 undecided" in str(verdict)
 
 
+def test_a_row_whose_allowance_swamps_the_output_passes_only_if_it_is_in_fact_right():
+    x, scale = normal(4, 1024), np.ones(1024, "float32")
+    x[1] = 1000
+    y = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + np.float32(1e-5))
+    assert check("LayerNormalization", [x, scale], y).ok
+    y[1] = 2
+    assert check("LayerNormalization", [x, scale], y).status == "inapplicable"
+
+
 def test_undecided_travels_through_a_transpose(own_ops):
     signature = Signature(
         "test.Turned", inputs=(Tensor("X", Dims("R C")),), outputs=(Tensor("Y", Dims("C R")),)

@@ -50,7 +50,8 @@ class Given:
         present = [name for name in differentiated if name in op.name_inputs(self.inputs)]
         found = op.name_outputs(matched_gradients(returned, present, arguments))
         # Only a dict can leave a gradient out. In it or not, None is one that the kernel lost.
-        due = found if found and isinstance(returned, Mapping) else names[-len(differentiated) :]
+        gradients = names[-len(differentiated) :]
+        due = found if isinstance(returned, Mapping) and found.keys() & gradients else gradients
         outputs = tuple(replace(each, optional=each.name not in due) for each in op.outputs)
         found = {name: each for name, each in found.items() if each is not None}
         return replace(op, outputs=outputs), found

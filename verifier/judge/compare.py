@@ -71,7 +71,12 @@ def against_bound(got: Array, expected: Expected, dtype: str) -> Comparison:
     may_overflow = xp.isinf(got) & (xp.sign(got) * value + bound >= FORMATS[dtype].overflow)
     same = (got == value) | (xp.isnan(got) & xp.isnan(value))
     excess = xp.where(xp.isnan(excess), math.inf, excess)
-    return _decided(expected, bound, xp.where(same | may_overflow, 0.0, excess))
+    found = _decided(expected, bound, excess := xp.where(same | may_overflow, 0.0, excess))
+    if expected.near is None or found.all_decided:
+        return found
+    is_near = xp.isnan(found.excess) & (abs(got - value) < expected.near)
+    allowed = xp.where(is_near, xp.minimum(bound, expected.near), bound)
+    return Comparison.of(value, allowed, xp.where(is_near, excess, found.excess))
 
 
 def _against_outcomes(got: Array, expected: Expected) -> Comparison:

@@ -7,7 +7,10 @@ from opgauge.spec.formats import Array, Format
 
 MOST_UNDECIDED = 0.01
 """An output with a larger share of undecided elements does not pass."""
+NEAR = 1 / 16
+"""However wide its allowance, a result within this share of the answer's size is no stand-in."""
 SHORTEST_ROW = 16
+_SMALLEST_ROW = 0.1
 
 
 def as_rows(values: Array) -> Array:
@@ -25,17 +28,30 @@ def typical(rows: Array) -> Array:
     return xp.sqrt(xp.vecdot(rows, rows) / rows.shape[1])[:, None]
 
 
-def too_wide(value: Array, allowance: Array, format: Format) -> Array | None:
-    """Where it admits zero or twice the answer, unless zero is the answer.
+def size_of(value: Array, format: Format) -> Array:
+    """Of each element of an answer, or infinity if it is all zeros.
 
-    Every output has elements that happen to lie near zero. So the answer's size is taken to be at
-    least that of its row.
+    Every output has elements and rows that happen to lie near zero. So an element counts as at
+    least as large as is typical of its row, and a row as at least a tenth of the middle one.
     """
-    xp, rows, allowed = namespace(value), as_rows(value), as_rows(allowance)
-    if not xp.largest(usual := typical(rows)) < math.inf:
-        usual = typical(xp.where(xp.isfinite(rows), rows, 0.0))
-    if xp.all(xp.max(allowed, axis=1, keepdims=True) < usual):
+    xp, rows = namespace(value), as_rows(value)
+    return xp.reshape(xp.maximum(abs(rows), _row_sizes(rows, format)), value.shape)
+
+
+def too_wide(value: Array, allowance: Array, format: Format) -> Array | None:
+    """Where it admits zero or twice the answer, unless zero is the answer."""
+    xp = namespace(value)
+    if xp.all(
+        xp.max(as_rows(allowance), axis=1, keepdims=True) < _row_sizes(as_rows(value), format)
+    ):
         return None
-    size = abs(rows)
-    wide = (allowed >= xp.maximum(size, usual)) & (size > format.vanishing)
-    return xp.reshape(wide, value.shape) if xp.any(wide) else None
+    return wide if xp.any(wide := allowance >= size_of(value, format)) else None
+
+
+def _row_sizes(rows: Array, format: Format) -> Array:
+    xp = namespace(rows)
+    if not xp.largest(sizes := typical(rows)) < math.inf:
+        sizes = typical(rows := xp.where(xp.isfinite(rows), rows, 0.0))
+    if not (filled := xp.sort(sizes[sizes > format.vanishing])).shape[0]:
+        return sizes if xp.largest(abs(rows)) > format.vanishing else sizes + math.inf
+    return xp.maximum(sizes, _SMALLEST_ROW * filled[filled.shape[0] // 2])

@@ -1,6 +1,6 @@
 """Running members on one tile, as many as it takes."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from opgauge.judge.noise import MEMBERS, Spread
 from opgauge.reference.ir.evaluation import Evaluation, Tile
@@ -10,6 +10,8 @@ from opgauge.reference.numerics.member import ROUNDS_EVERYWHERE, Facts, Member
 from opgauge.reference.numerics.plain import Plain
 from opgauge.spec.formats import FLOAT32, FORMATS, Array
 from opgauge.spec.signature import Call
+
+_MAGNIFIED = 3
 
 
 class Ensemble:
@@ -44,19 +46,24 @@ class Ensemble:
         """The outputs of a kernel that makes one of those, on the real grid."""
         return self._outputs(ROUNDS_EVERYWHERE, {rounding})
 
-    def fused(self, name: str) -> Spread:
-        """Of members that make none of them."""
-        spread = Spread(self._spreads[name].centre, self._formats[name], self._facts.rules.profile)
+    def fused(self, name: str) -> Iterator[Array]:
+        """The outputs of members that make none of them, and store as a real kernel does."""
+        to, centre = self._formats[name], self._spreads[name].centre
         for number in range(MEMBERS):
-            spread.add(self._outputs(number, ())[name])
-        return spread
+            error = self._results(Member(self._facts, number, ()))[name] - centre
+            # Magnified, so that a value which many elements share is tipped over a near tie.
+            yield from (to.round(centre + side * _MAGNIFIED * error) for side in (-1, 1))
 
     def _outputs(
         self, number: int | None, rounds_at: Container[int] | None = None
     ) -> dict[str, Array]:
         member = Member(self._facts, number, rounds_at)
+        results = self._results(member)
+        for name, to in self._formats.items():
+            if not to.holds(member.profile.working):
+                results[name] = member.xp.array(member.rounded(results[name], to))
+        return results
+
+    def _results(self, member: Member) -> dict[str, Array]:
         results = Evaluation(self._graph, member, self._inputs).perform(self._tasks, self._parts)
-        return {
-            name: member.xp.array(y if to.holds(member.profile.working) else member.rounded(y, to))
-            for (name, to), y in zip(self._formats.items(), results, strict=True)
-        }
+        return dict(zip(self._formats, map(member.xp.array, results), strict=True))

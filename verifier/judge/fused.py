@@ -13,6 +13,8 @@ from opgauge.spec.formats import Array
 
 _MOST_ROUNDINGS = 8
 """Each is tried alone. In a longer formula some would be averaged away by a sum in any case."""
+_LEAST_GAIN = 1 / 256
+"""In ULPs of the output. A smaller one is not looked into."""
 _MARGIN = 2
 
 
@@ -23,18 +25,21 @@ def fused_gain(
     if not 0 < len(ensemble.optional_roundings) <= _MOST_ROUNDINGS:
         return []
     got = namespace(got).where(counted, got, spread.stored)
-    if abs(gain := spread.gain(got)) <= spread.least_gain_limit():
+    gain, allowed = spread.gain(got), _LEAST_GAIN * spread.format.ulp
+    if abs(gain) <= allowed:
         return []
     scatter = spread.scatter(got)
+
+    def in_step(its_gain: float, its_scatter: float) -> float:
+        return abs(its_gain) * (scatter / its_scatter if scatter < its_scatter else 1.0)
+
     for members in (0, MEMBERS):  # Those that have been run will mostly do.
         ensemble.spread(name, members)
-        if abs(gain) * spread.scatter() <= spread.gain_limit() * scatter:
+        if abs(gain) <= allowed + (together := in_step(spread.gain_limit(), spread.scatter())):
             return []
-    per_scatter = [spread.gain_limit() / spread.scatter()]
-    for rounding in ensemble.optional_roundings:
-        alone = ensemble.rounding_only(rounding)[name]
-        if its_scatter := spread.scatter(alone):
-            its_gain = spread.gain(alone) - spread.gain(spread.stored)
-            per_scatter.append(_MARGIN * abs(its_gain) / its_scatter)
-    allowed = ensemble.fused(name).gain_limit() + max(per_scatter) * scatter
+    alone = (ensemble.rounding_only(each)[name] for each in ensemble.optional_roundings)
+    allowed += max(
+        together, _MARGIN * sum(in_step(spread.gain(y), spread.scatter(y)) for y in alone)
+    )
+    allowed += _MARGIN * max(abs(spread.gain(y)) for y in ensemble.fused(name))
     return [Finding("bias", "the output", gain, allowed, math.prod(got.shape))]

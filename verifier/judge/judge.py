@@ -294,8 +294,8 @@ class Judge:
         excused = {each.name: each for each in self._judge(failed, native=True) if not each.failed}
         for result in excused.values():
             result.notes.append(
-                f"{result.name} errs by more than rounding explains, but so does the reference "
-                "when PyTorch runs it, and that is what widened the allowance"
+                f"{result.name} errs or overflows beyond what rounding explains, but so does the "
+                "reference when PyTorch runs it, and that is what widened the allowance"
             )
         return [excused.get(each.name, each) for each in results]
 

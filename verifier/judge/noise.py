@@ -72,6 +72,7 @@ class Spread:
     def __init__(self, centre: Array, format: Format, profile: Profile) -> None:
         self._xp = xp = namespace(centre)
         self.centre, self.known, self.stored = centre, xp.isfinite(centre), format.round(centre)
+        self.format = format
         value = as_rows(xp.where(self.known & (abs(centre) > format.vanishing), centre, 0.0))
         size = xp.sqrt(value * value + xp.square(typical(value)))
         self._weights = xp.where(size > 0, 1 / size, 0.0)
@@ -139,17 +140,12 @@ class Spread:
         return min(float(in_all), float(usable[usable.shape[0] // 2]))
 
     def gain(self, output: Array) -> float:
-        """By what share of its size the output is too large."""
-        return float(self._xp.sum(self._measured(output).gains) / self._xp.sum(self._strength))
+        """By what share of its size the output is larger than the correctly rounded answer."""
+        gains = self._measured(output).gains - self._of_storing.gains
+        return float(self._xp.sum(gains) / self._xp.sum(self._strength))
 
     def gain_limit(self) -> float:
         return float(self._gain_limits()[1])
-
-    def least_gain_limit(self) -> float:
-        """For a kernel whose only error is that of storing."""
-        xp = self._xp
-        variance = xp.sum(self._least * xp.square(self._signal * self._weights))
-        return float(_GAIN.floor * xp.sqrt(variance) / xp.sum(self._strength))
 
     def scatter(self, output: Array | None = None) -> float:
         """Its relative error, or else the members', beyond what storing the answer would give."""

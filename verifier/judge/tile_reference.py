@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from opgauge.judge.compare import Comparison, against_bound
-from opgauge.judge.decided import too_wide
+from opgauge.judge.decided import NEAR, size_of, too_wide
 from opgauge.judge.ensemble import Ensemble
 from opgauge.judge.fused import fused_gain
 from opgauge.judge.noise import BESIDE_NATIVE, MEMBERS, Finding, Spread
@@ -26,6 +26,8 @@ _STAGES = (4, 8, MEMBERS)
 """Most outputs pass on the first few members."""
 _ROOM = 3
 """All the members may give this many times the allowance that the first few lead one to expect."""
+_MOST_EXCUSED = 0.01
+"""The relative error of a user's reference, up to which a kernel may err in the same way."""
 _LOST_IN_FLOAT64 = 2.0**-29
 """A sum that cancels to this share of its allowance is zero, but for the reference's own error."""
 
@@ -120,16 +122,23 @@ class TileReference:
         """With each limit raised as far as the user's own reference needs, and as much again."""
         if (spread := self._spread(name, MEMBERS)) is None:
             return self.assess(name, got)
-        (expected, counted), dtype = self._narrowed(name, spread), self.call.outputs[name].dtype
+        xp, dtype = self.xp, self.call.outputs[name].dtype
+        expected, counted = self._narrowed(name, spread)
+        if spread.scatter(native) > _MOST_EXCUSED or not xp.all(xp.isfinite(native) | ~counted):
+            return self._assess_against(name, got, native, spread)
         if against_bound(native, expected, dtype).fails:
-            wider = self.xp.maximum(expected.bound, spread.allowance_beside(native))
+            wider = xp.maximum(expected.bound, spread.allowance_beside(native))
             expected = self._marked(name, Expected(expected.value, wider, expected.undecided))
-        leeways = [
-            max(1.0, BESIDE_NATIVE * each.excess) for each in spread.findings(native, counted)
-        ]
+        assert self._ensemble
+        theirs = spread.findings(native, counted)
+        leeways = [max(1.0, BESIDE_NATIVE * each.excess) for each in theirs]
         findings = [
             own._replace(allowed=own.allowed * more)
             for own, more in zip(spread.findings(got, counted), leeways, strict=True)
+        ]
+        findings += [
+            own._replace(allowed=max(own.allowed, BESIDE_NATIVE * abs(spread.gain(native))))
+            for own in fused_gain(self._ensemble, name, spread, got, counted)
         ]
         resolution = spread.resolution() * max(leeways[:2])
         return Assessment(against_bound(got, expected, dtype), findings, resolution)
@@ -148,6 +157,14 @@ class TileReference:
         place = [indices(span)[i] for span, i in zip(region, within, strict=True)]
         flat = np.ravel_multi_index(place, self.graph.shape_of(name)) if region else 0
         return [int(i) for i in np.unravel_index(flat, self.call.outputs[name].shape)]
+
+    def _assess_against(self, name: str, got: Array, native: Array, spread: Spread) -> Assessment:
+        """A reference that is far off excuses only a kernel that gives what it gives."""
+        xp, allowance = self.xp, spread.allowance()
+        overflows = ~(xp.isfinite(native) | xp.isfinite(got))
+        expected = self._marked(name, Expected(native, xp.where(overflows, math.inf, allowance)))
+        comparison = against_bound(got, expected, self.call.outputs[name].dtype)
+        return Assessment(comparison, resolution=spread.scatter(native))
 
     def _evaluate(self, graph: Graph) -> dict[str, Expected]:
         arithmetic, types = Bounded(self.profile, self.xp), self.call.outputs
@@ -184,13 +201,18 @@ class TileReference:
         allowance, value = allowance + abs(spread.centre - bounded.value), bounded.value
         counted = allowance < math.inf
         if (wide := self._too_wide(name, allowance)) is not None:
-            cancels = (abs(value) < _LOST_IN_FLOAT64 * allowance) & (self.graph.reduction > 1)
-            value = xp.where(counted & wide & cancels, 0.0, value)
-            counted = counted & (~wide | cancels)
+            if self.graph.reduction > 1 and xp.all(abs(value) <= _LOST_IN_FLOAT64 * allowance):
+                value, wide = xp.zeros_like(value), None
+            else:
+                counted = counted & ~wide
         bound = xp.where(counted, xp.minimum(bounded.bound, allowance), bounded.bound)
         doubted = None if bounded.undecided is None else bounded.undecided & ~counted
         undecided = doubted if doubted is not None and xp.any(doubted) else None
-        return replace(bounded, value=value, bound=bound, undecided=undecided), counted
+        near = None
+        if wide is not None:  # Not where an overflow leaves the result open.
+            size = size_of(value, FORMATS[self.call.outputs[name].dtype])
+            near = xp.where((allowance < math.inf) & (size < math.inf), NEAR * size, 0.0)
+        return replace(bounded, value=value, bound=bound, undecided=undecided, near=near), counted
 
 
 def _rounding_variants(graph: Graph, profile: Profile) -> Iterator[Graph]:

@@ -114,7 +114,9 @@ class _Arithmetic(Plain):
         if name in self.words:
             return self.words[name](*operands, **params)
         result = step.primitive.compute(self.xp, *operands, **params)
-        return np.asarray(result, np.result_type(*(x for x in operands if x.dtype.kind == "f")))
+        return np.asarray(
+            result, np.result_type(f32, *(x for x in operands if x.dtype.kind == "f"))
+        )
 
     def store(self, x: Array, dtype: str) -> Array:
         if dtype in FORMATS and "store" in self.words:

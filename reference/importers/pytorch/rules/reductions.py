@@ -12,6 +12,10 @@ from opgauge.reference.ir.expr import Expr
 Dims: TypeAlias = int | Sequence[int] | None
 
 _LONGEST_RUN = 1 << 16
+_LARGEST_SCORE = 1e4
+"""A row whose scores are all lower than minus this is masked."""
+_STEPS_TO_SCORES = 12
+"""Enough for a scale, a cap, a bias and a mask, each with its rounding."""
 
 
 def _over(word: Callable[..., Expr]) -> Callable[..., Expr]:
@@ -73,6 +77,24 @@ def _logsumexp(x: Expr, dim: Dims, keepdim: bool = False, *, stored: Stored) -> 
     return top + stored(v.log(stored(_sum(stored(v.exp(stored(x - top))), dim))))
 
 
+def _softmax(x: Expr, dim: int) -> Expr:
+    """Fused attention saves each row's logsumexp, and its backward pass computes the weights again
+    from that. So they share an error of a few roundings of the largest score.
+    """
+    if not _is_of_a_product(x := at_least_1d(x)):
+        return v.softmax(x, dim)
+    top = v.max(x, dim)
+    score = v.clip(top, -_LARGEST_SCORE, _LARGEST_SCORE)
+    weights, error = v.exp(x - top), score * 1.0 * 1.0 * 1.0 - score
+    return weights / (v.sum(weights, dim) * v.exp(error))
+
+
+def _is_of_a_product(x: Expr, steps: int = _STEPS_TO_SCORES) -> bool:
+    if x.primitive.name == "matmul":
+        return True
+    return steps > 0 and any(_is_of_a_product(a, steps - 1) for a in x.args if a.size == x.size)
+
+
 def _safe_softmax(x: Expr, dim: int, dtype: Any = None) -> Expr:
     return v.where(v.max(x, dim) == -math.inf, 0, v.softmax(x, dim))
 
@@ -101,20 +123,23 @@ def _place_of(
     return word(x.reshape(-1), 0) if dim is None else word(at_least_1d(x), dim)
 
 
+def _unordered(x: Expr) -> Expr:
+    """PyTorch leaves the order of equal elements open. A rounding makes them a close call."""
+    return x * 1.0 if x.dtype == "float32" else x
+
+
 def _sort(
     x: Expr, dim: int = -1, descending: bool = False, stable: bool | None = None
 ) -> tuple[Expr, Expr]:
     x = at_least_1d(x)
-    return v.sort(x, dim, descending), v.argsort(x, dim, descending)
+    return v.sort(x, dim, descending), v.argsort(x if stable else _unordered(x), dim, descending)
 
 
 def _top_k(
     x: Expr, k: int, dim: int = -1, largest: bool = True, in_order: bool = True
 ) -> tuple[Expr, Expr]:
-    """PyTorch leaves the order of equal elements open. A rounding makes them a close call."""
     x = at_least_1d(x)
-    ranked = x * 1.0 if x.dtype == "float32" else x
-    return v.top_k(x, k, dim, largest)[0], v.top_k(ranked, k, dim, largest)[1]
+    return v.top_k(x, k, dim, largest)[0], v.top_k(_unordered(x), k, dim, largest)[1]
 
 
 _argmax, _argmin = partial(_place_of, v.argmax), partial(_place_of, v.argmin)
@@ -132,7 +157,7 @@ RULES = {
             ),
             "linalg_vector_norm": _norm,
             "cumsum": lambda x, dim: v.cumsum(at_least_1d(x), dim),
-            "_softmax": lambda x, dim, to_float: v.softmax(at_least_1d(x), dim),
+            "_softmax": lambda x, dim, to_float: _softmax(x, dim),
             "_log_softmax": lambda x, dim, to_float: v.log_softmax(at_least_1d(x), dim),
             "_safe_softmax": _safe_softmax,
         }
