@@ -28,6 +28,8 @@ _ROOM = 3
 """All the members may give this many times the allowance that the first few lead one to expect."""
 _MOST_EXCUSED = 0.01
 """The relative error of a user's reference, up to which a kernel may err in the same way."""
+_SINGULAR = 1000
+"""An allowance of this many times the answer comes from an overflow, or a divisor near zero."""
 _LOST_IN_FLOAT64 = 2.0**-29
 """A sum that cancels to this share of its allowance is zero, but for the reference's own error."""
 
@@ -201,7 +203,8 @@ class TileReference:
         allowance, value = allowance + abs(spread.centre - bounded.value), bounded.value
         counted = allowance < math.inf
         if (wide := self._too_wide(name, allowance)) is not None:
-            if self.graph.reduction > 1 and xp.all(abs(value) <= _LOST_IN_FLOAT64 * allowance):
+            cancels = counted & (abs(value) <= _LOST_IN_FLOAT64 * allowance)
+            if self.graph.reduction > 1 and xp.all(cancels):
                 value, wide = xp.zeros_like(value), None
             else:
                 counted = counted & ~wide
@@ -209,9 +212,9 @@ class TileReference:
         doubted = None if bounded.undecided is None else bounded.undecided & ~counted
         undecided = doubted if doubted is not None and xp.any(doubted) else None
         near = None
-        if wide is not None:  # Not where an overflow leaves the result open.
+        if wide is not None:
             size = size_of(value, FORMATS[self.call.outputs[name].dtype])
-            near = xp.where((allowance < math.inf) & (size < math.inf), NEAR * size, 0.0)
+            near = xp.where((allowance < _SINGULAR * size) & (size < math.inf), NEAR * size, 0.0)
         return replace(bounded, value=value, bound=bound, undecided=undecided, near=near), counted
 
 
