@@ -23,11 +23,16 @@ _SELECTING = (Movement, Convert, Where, Extreme, Extremum, Negative)
 """Rounding before one of these is the same as rounding after it."""
 
 
-def with_eager_roundings(graph: Graph, output_dtypes: Mapping[str, str]) -> Graph:
-    """T is a type that some output has, so a float32 result must have float32's accuracy."""
+def with_eager_roundings(
+    graph: Graph, output_dtypes: Mapping[str, str], everywhere: bool = False
+) -> Graph:
+    """T is a type that some output has, so a float32 result must have float32's accuracy.
+
+    What the formula converts to float32 first is left out, unless they are wanted `everywhere`.
+    """
     for format in (FLOAT16, BFLOAT16):
         if stored := [name for name, dtype in output_dtypes.items() if dtype == format.name]:
-            graph = _Rewriting(format).of(graph, stored)
+            graph = _Rewriting(format, everywhere).of(graph, stored)
     return graph
 
 
@@ -56,8 +61,8 @@ def _divided_late(graph: Graph) -> set[int]:
 
 
 class _Rewriting:
-    def __init__(self, held_in: Format) -> None:
-        self._format = held_in
+    def __init__(self, held_in: Format, everywhere: bool) -> None:
+        self._format, self._ends = held_in, (Reduction,) if everywhere else (Reduction, Convert)
         self._steps: list[Step] = []
         self._on_grid: set[int] = set()
         """The new steps whose values a product can read without rounding them."""
@@ -93,13 +98,13 @@ class _Rewriting:
         return Graph(tuple(self._steps), outputs)
 
     def _data_steps(self, graph: Graph) -> set[int]:
-        """Those that depend on an input in T, other than through a reduction."""
+        """Those that depend on an input in T, other than through a reduction or a conversion."""
         data: set[int] = set()
         for step in graph.steps:
             if isinstance(step.primitive, Input):
                 is_data = step.dtype == self._format.name
             else:
-                stops = isinstance(step.primitive, Reduction) or step.dtype not in FORMATS
+                stops = isinstance(step.primitive, self._ends) or step.dtype not in FORMATS
                 is_data = not (stops or data.isdisjoint(step.args))
             if is_data:
                 data.add(step.number)

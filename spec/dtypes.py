@@ -28,3 +28,8 @@ def promoted(first: str, second: str) -> str:
     if (common := np.promote_types(first, second).name) not in DTYPES:
         raise ValueError(f"no integer type holds both {first} and {second}: convert one of them")
     return common
+
+
+def widest(dtype: str) -> str:
+    """The type in which a tensor's values are compared."""
+    return "float64" if dtype in FORMATS else dtype

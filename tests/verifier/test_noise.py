@@ -244,6 +244,7 @@ def test_eager_code_passes_against_pytorchs_fused_function(torch, dtype):
         x.dtype
     )
     eager = (x @ x.flip(1).mT / 8).softmax(-1, dtype=torch.float32).to(x.dtype) @ x
+    assert "as if each step were rounded" in str(check(fused.silu, [x], x * x.sigmoid()))
     assert passes_and_a_gain_fails(fused.silu, [x], x * x.sigmoid())
     assert passes_and_a_gain_fails(lambda x, w: fused.rms_norm(x, [64], w, 1e-6), [x, w], llamas)
     assert passes_and_a_gain_fails(

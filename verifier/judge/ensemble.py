@@ -42,9 +42,9 @@ class Ensemble:
     def optional_roundings(self) -> set[int]:
         return self._facts.optional_roundings
 
-    def rounding_only(self, rounding: int) -> dict[str, Array]:
-        """The outputs of a kernel that makes one of those, on the real grid."""
-        return self._outputs(ROUNDS_EVERYWHERE, {rounding})
+    def rounding_only(self, roundings: set[int]) -> dict[str, Array]:
+        """The outputs of a kernel that makes some of those, on the real grid."""
+        return self._outputs(ROUNDS_EVERYWHERE, roundings)
 
     def fused(self, name: str) -> Iterator[Array]:
         """The outputs of members that make none of them, and store as a real kernel does."""

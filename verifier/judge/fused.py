@@ -15,6 +15,9 @@ _MOST_ROUNDINGS = 8
 """Each is tried alone. In a longer formula some would be averaged away by a sum in any case."""
 _LEAST_GAIN = 1 / 256
 """In ULPs of the output. A smaller one is not looked into."""
+_FEWEST_ELEMENTS = 1024
+_LARGEST_ERROR = 2
+"""In ULPs. Otherwise a few elements that cancel would make up all of an output's scatter."""
 _MARGIN = 2
 
 
@@ -22,24 +25,26 @@ def fused_gain(
     ensemble: Ensemble, name: str, spread: Spread, got: Array, counted: Array
 ) -> list[Finding]:
     """Its limit grows with the scatter no faster than the gain does, so it stays monotonic."""
-    if not 0 < len(ensemble.optional_roundings) <= _MOST_ROUNDINGS:
+    elements = math.prod(got.shape)
+    if elements < _FEWEST_ELEMENTS or not 0 < len(ensemble.optional_roundings) <= _MOST_ROUNDINGS:
         return []
     got = namespace(got).where(counted, got, spread.stored)
     gain, allowed = spread.gain(got), _LEAST_GAIN * spread.format.ulp
     if abs(gain) <= allowed:
         return []
-    scatter = spread.scatter(got)
+    most = _LARGEST_ERROR * spread.format.ulp
+    scatter = spread.scatter(got, most)
 
-    def in_step(its_gain: float, its_scatter: float) -> float:
+    def in_step(its_gain: float, output: Array) -> float:
+        its_scatter = spread.scatter(output, most)
         return abs(its_gain) * (scatter / its_scatter if scatter < its_scatter else 1.0)
 
+    eager = ensemble.rounding_only(ensemble.optional_roundings)[name]
     for members in (0, MEMBERS):  # Those that have been run will mostly do.
         ensemble.spread(name, members)
-        if abs(gain) <= allowed + (together := in_step(spread.gain_limit(), spread.scatter())):
+        if abs(gain) <= allowed + (together := in_step(spread.gain_limit(), eager)):
             return []
-    alone = (ensemble.rounding_only(each)[name] for each in ensemble.optional_roundings)
-    allowed += max(
-        together, _MARGIN * sum(in_step(spread.gain(y), spread.scatter(y)) for y in alone)
-    )
+    alone = (ensemble.rounding_only({each})[name] for each in ensemble.optional_roundings)
+    allowed += max(together, _MARGIN * sum(in_step(spread.gain(y), y) for y in alone))
     allowed += _MARGIN * max(abs(spread.gain(y)) for y in ensemble.fused(name))
-    return [Finding("bias", "the output", gain, allowed, math.prod(got.shape))]
+    return [Finding("bias", "the output", gain, allowed, elements)]

@@ -11,6 +11,7 @@ from opgauge.backends.parallel import in_parallel
 from opgauge.cases.case import Declared, fill
 from opgauge.judge.compare import against_bound, against_tolerance
 from opgauge.judge.sampling import sampled_tiles
+from opgauge.judge.second_chances import reconsidered
 from opgauge.judge.tile_reference import TileReference
 from opgauge.judge.tile_result import TileResult, element, merged
 from opgauge.reference.eager import with_eager_roundings
@@ -19,22 +20,18 @@ from opgauge.reference.ir.graph import Graph
 from opgauge.reference.ir.tiling import tiles
 from opgauge.reference.numerics.bounded import Expected
 from opgauge.reference.numerics.profiles import PORTABLE, Profile
-from opgauge.reference.ops.op import graph_of, op_of
+from opgauge.reference.ops.op import graph_of
 from opgauge.reports.text import spelt
 from opgauge.results import OutputResult
 from opgauge.spec.arrays import Namespace, namespace
-from opgauge.spec.attributes import Float
-from opgauge.spec.dtypes import nearest
-from opgauge.spec.formats import FORMATS, Array
+from opgauge.spec.dtypes import nearest, widest
+from opgauge.spec.formats import Array
 from opgauge.spec.signature import Call
-from opgauge.spec.tiles import widen
 
 Found = TypeVar("Found")
 
 _AS_TIGHT = 0.5
 """If the noise test allows this share of the bound, a large output is spared its cost."""
-_LOOK_ALIKE = 0.01
-"""The relative error within which an output is said to match a value that has no bound."""
 
 
 class Contradiction(Exception):
@@ -65,6 +62,7 @@ class Judge:
     """For a huge case, where an offset overflows. Only a sample of its tiles is judged."""
     only: Tile | None = None
     """One tile to judge, in place of them all."""
+    rounds_everywhere: bool = False
 
     @cached_property
     def graph(self) -> Graph:
@@ -74,7 +72,7 @@ class Judge:
     def model(self) -> Graph:
         """The graph, with a step for each rounding that a kernel in half precision may add."""
         dtypes = {name: tensor.dtype for name, tensor in self.call.outputs.items()}
-        return with_eager_roundings(self.graph, dtypes)
+        return with_eager_roundings(self.graph, dtypes, self.rounds_everywhere)
 
     @property
     def xp(self) -> Namespace:
@@ -91,7 +89,7 @@ class Judge:
         Without `noise` the allowance is the bound alone, which is far quicker to find.
         """
         whole = {
-            name: Expected(np.empty(tensor.shape, _widest(tensor.dtype)), np.empty(tensor.shape))
+            name: Expected(np.empty(tensor.shape, widest(tensor.dtype)), np.empty(tensor.shape))
             for name, tensor in self.call.outputs.items()
         }
 
@@ -115,20 +113,34 @@ class Judge:
     def judge(self, outputs: Mapping[str, Array]) -> list[OutputResult]:
         """One result for each output given, whose shape and dtype must be right."""
         self.check_pinned()
-        results = self._judge(outputs)
-        if any(each.failed for each in results) and self._native:
-            results = self._beside_native(outputs, results)
-        for attr in self.call.op.attrs if any(each.failed for each in results) else ():
-            if (
-                isinstance(attr, Float)
-                and attr.rival
-                and self.call.attrs[attr.name] == attr.default
-            ):
-                results = self._under_rival(attr, outputs, results)
+        results = reconsidered(self, outputs, self.judge_once(outputs))
         caveats = (step.primitive.caveat(step) for step in self.graph.steps)
         for result in results[:1]:
             result.notes += dict.fromkeys(filter(None, caveats))
         return results
+
+    def judge_once(
+        self, outputs: Mapping[str, Array], native: Mapping[str, Array] | None = None
+    ) -> list[OutputResult]:
+        """With no second chance. `native` is what the user's own reference gave."""
+
+        def shaped(arrays: Mapping[str, Array]) -> dict[str, Array]:
+            """Reshaping copies an array that is not contiguous, so it is done only once."""
+            filled = (name for name in outputs if self.call.outputs[name].size)
+            return {name: arrays[name].reshape(self.graph.shape_of(name)) for name in filled}
+
+        given, beside = shaped(outputs), shaped(native) if native else {}
+
+        def judge_tile(tile: Tile) -> dict[str, OutputResult]:
+            reference = self.reference(tile)
+            return {
+                name: self._compare(reference, name, given[name], beside.get(name)).result()
+                for name in given
+                if name in tile
+            }
+
+        parts = self._on_each(judge_tile, [tile for tile in self.tiles if tile.keys() & outputs])
+        return [merged(name, [part[name] for part in parts if name in part]) for name in outputs]
 
     def excess(self, name: str, output: Array) -> Array:
         """Each element's error over what it is allowed, by the stricter test. NaN if undecided."""
@@ -188,7 +200,7 @@ class Judge:
         for name, declared in self.declared.items():
             if declared.pinned is not None:
                 pinned[name] = np.empty(
-                    self.call.outputs[name].shape, _widest(self.call.outputs[name].dtype)
+                    self.call.outputs[name].shape, widest(self.call.outputs[name].dtype)
                 )
                 fill(pinned[name], declared.pinned)
         return pinned
@@ -249,17 +261,6 @@ class Judge:
         with np.errstate(all="ignore"):
             return {name: sample.share_allowed(name) for name, sample in self._samples.items()}
 
-    @cached_property
-    def _native(self) -> Mapping[str, Array]:
-        """The outputs of the user's own reference, if the op is one and it can run."""
-        native = op_of(self.call).native
-        if native is None or self.overflow:
-            return {}
-        try:
-            return native(self.call, self.inputs)
-        except Exception:  # Such as a type that PyTorch lacks on this device. The failure stands.
-            return {}
-
     def _new_reference(self, tile: Tile, profile: Profile | None = None) -> TileReference:
         profile = profile or self.rules.profile
         return TileReference(self.call, self.model, self.inputs, tile, profile)
@@ -268,67 +269,10 @@ class Judge:
         _ = self._clear_below  # Found once, before any thread needs it.
         return in_parallel(work, tiles) if self.xp.is_on_host else [work(tile) for tile in tiles]
 
-    def _judge(self, outputs: Mapping[str, Array], native: bool = False) -> list[OutputResult]:
-        def shaped(arrays: Mapping[str, Array]) -> dict[str, Array]:
-            """Reshaping copies an array that is not contiguous, so it is done only once."""
-            filled = (name for name in outputs if self.call.outputs[name].size)
-            return {name: arrays[name].reshape(self.graph.shape_of(name)) for name in filled}
-
-        given, beside = shaped(outputs), shaped(self._native) if native else {}
-
-        def judge_tile(tile: Tile) -> dict[str, OutputResult]:
-            reference = self.reference(tile)
-            return {
-                name: self._compare(reference, name, given[name], beside.get(name)).result()
-                for name in given
-                if name in tile
-            }
-
-        parts = self._on_each(judge_tile, [tile for tile in self.tiles if tile.keys() & outputs])
-        return [merged(name, [part[name] for part in parts if name in part]) for name in outputs]
-
-    def _beside_native(
-        self, outputs: Mapping[str, Array], results: list[OutputResult]
-    ) -> list[OutputResult]:
-        failed = {each.name: outputs[each.name] for each in results if each.failed}
-        excused = {each.name: each for each in self._judge(failed, native=True) if not each.failed}
-        for result in excused.values():
-            result.notes.append(
-                f"{result.name} errs or overflows beyond what rounding explains, but so does the "
-                "reference when PyTorch runs it, and that is what widened the allowance"
-            )
-        return [excused.get(each.name, each) for each in results]
-
-    def _under_rival(
-        self, attr: Float, outputs: Mapping[str, Array], results: list[OutputResult]
-    ) -> list[OutputResult]:
-        call = replace(self.call, attrs=self.call.attrs | {attr.name: attr.rival})
-        rival = Judge(call, self.inputs, rules=Rules(self.rules.profile), overflow=self.overflow)
-        theirs = rival._judge(outputs)
-        if any(each.failed for each in theirs):
-            return results
-        if self.admits_rivals and not any(each.undecided for each in theirs):
-            return theirs
-        if self.overflow or not self.xp.is_on_host:  # What follows needs every element's value.
-            return results
-        expected = rival.expected(noise=False)
-        for result in results:
-            got, value = outputs[result.name].astype(float), expected[result.name].value
-            if result.failed and np.allclose(got, value, _LOOK_ALIKE, 0):
-                result.diagnosis.append(
-                    f"matches {attr.name} = {attr.rival:g}, the default in another definition of "
-                    f"this op; this case pins the one with {attr.default:g}"
-                )
-        return results
-
     def _compare(
         self, reference: TileReference, name: str, output: Array, native: Array | None = None
     ) -> TileResult:
-        def part(whole: Array) -> Array:
-            cut, dtype = reference.part(name, whole), _widest(self.call.outputs[name].dtype)
-            return widen(cut, dtype) if isinstance(cut, np.ndarray) else self.xp.array(cut, dtype)
-
-        found = TileResult(reference, name, got := part(output))
+        found = TileResult(reference, name, got := reference.values(name, output))
         declared = self.declared.get(name, Declared())
         if declared.regenerated and self.rules.is_wider_than_default:
             declared = replace(declared, tolerance=None, rel_tolerance=None)
@@ -338,12 +282,10 @@ class Judge:
             clear_below = 0.0 if is_sample else self._clear_below.get(name, 0.0)
             found.derived = reference.assess(name, got, clear_below)
             if native is not None and found.derived.fails:
-                found.derived = reference.assess_beside(name, got, part(native))
+                theirs = reference.values(name, native)
+                if reference.assess(name, theirs).fails:
+                    found.derived = reference.assess_beside(name, got, theirs)
         if self.rules.tolerance != "derived" and (declared.has_tolerance or nan_binds):
             wants = self._wants(reference, name)
             found.declared = against_tolerance(got, wants, declared, nan_binds)
         return found
-
-
-def _widest(dtype: str) -> str:
-    return "float64" if dtype in FORMATS else dtype

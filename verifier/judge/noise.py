@@ -147,11 +147,14 @@ class Spread:
     def gain_limit(self) -> float:
         return float(self._gain_limits()[1])
 
-    def scatter(self, output: Array | None = None) -> float:
-        """Its relative error, or else the members', beyond what storing the answer would give."""
-        xp, measures = self._xp, self._members if output is None else [self._measured(output)]
-        squares = sum(each.squares[0] for each in measures) / len(measures)
-        beyond = xp.maximum(squares - self._of_storing.squares[0], 0.0)
+    def scatter(self, output: Array, most: float = math.inf) -> float:
+        """Its relative error, beyond what storing the answer would give.
+
+        No element counts for more than `most`.
+        """
+        xp, error = self._xp, as_rows(abs(output - self.centre)) * self._weights
+        error = xp.where(as_rows(self.known) & (error < math.inf), xp.minimum(error, most), 0.0)
+        beyond = xp.maximum(xp.sum(error * error) - self._of_storing.squares[0], 0.0)
         return float(xp.sqrt(beyond / xp.sum(self._strength)))
 
     def _variance(self, share: float) -> Array:

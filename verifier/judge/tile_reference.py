@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from opgauge.judge.compare import Comparison, against_bound
-from opgauge.judge.decided import NEAR, size_of, too_wide
+from opgauge.judge.decided import NEAR, SHORTEST_ROW, size_of, too_wide
 from opgauge.judge.ensemble import Ensemble
 from opgauge.judge.fused import fused_gain
 from opgauge.judge.noise import BESIDE_NATIVE, MEMBERS, Finding, Spread
@@ -18,9 +18,10 @@ from opgauge.reference.ir.regions import cut, extents, indices
 from opgauge.reference.numerics.bounded import Bounded, Expected
 from opgauge.reference.numerics.profiles import Profile
 from opgauge.spec.arrays import Namespace, namespace
-from opgauge.spec.dtypes import nearest
+from opgauge.spec.dtypes import nearest, widest
 from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.signature import Call
+from opgauge.spec.tiles import widen
 
 _STAGES = (4, 8, MEMBERS)
 """Most outputs pass on the first few members."""
@@ -28,6 +29,8 @@ _ROOM = 3
 """All the members may give this many times the allowance that the first few lead one to expect."""
 _MOST_EXCUSED = 0.01
 """The relative error of a user's reference, up to which a kernel may err in the same way."""
+_RELATED = 0.25
+"""The share of a kernel's error that its roundings may turn into a gain, chance apart."""
 _SINGULAR = 1000
 """An allowance of this many times the answer comes from an overflow, or a divisor near zero."""
 _LOST_IN_FLOAT64 = 2.0**-29
@@ -147,6 +150,18 @@ class TileReference:
 
     def worst_case_rejects(self, name: str, got: Array) -> bool:
         return replace(self, profile=self.profile.worst_case()).assess(name, got).fails
+
+    def is_scattered(self, name: str, output: Array) -> bool:
+        """Whether its errors are mostly unrelated to the answer, as those of roundings are."""
+        got, spread = self.values(name, output), self._spread(name, _STAGES[0])
+        if spread is None or (elements := math.prod(got.shape)) < SHORTEST_ROW:
+            return False
+        return abs(spread.gain(got)) <= (_RELATED + 2 / math.sqrt(elements)) * spread.scatter(got)
+
+    def values(self, name: str, output: Array) -> Array:
+        """This tile of a whole output, in the type that it is compared in."""
+        part, dtype = self.part(name, output), widest(self.call.outputs[name].dtype)
+        return widen(part, dtype) if isinstance(part, np.ndarray) else self.xp.array(part, dtype)
 
     def part(self, name: str, output: Array) -> Array:
         """A view of this tile of a whole output."""
