@@ -28,8 +28,9 @@ _RESCALING_LEAN = 0.25
 _PARTS = 4
 _RANDOM_COHERENCE = 3
 """Unrelated roundings add up to less than this many standard deviations."""
-_TERMS_PER_TRUNCATION = 48
-"""A tensor core truncates once for 16 terms, and so loses a third of an ULP on average."""
+_TERMS_PER_TRUNCATION = 12
+"""Tensor cores truncate as they add. On an H200, a float16 product of positive numbers is low by
+an ULP for every 19 terms. A member's lean is a share of this, and the limits are twice that."""
 
 
 class _Additions(NamedTuple):

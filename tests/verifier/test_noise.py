@@ -146,6 +146,14 @@ def test_errors_that_the_bound_admits_after_a_long_sum_fail():
     assert check(op, [x, w], wrong, profile="worst-case").status != "fail"
 
 
+def test_a_product_of_narrow_types_may_lean_as_tensor_cores_do():
+    """An H200 is low by up to 0.052 ULP for each term."""
+    a, b = (np.abs(normal(*shape, dtype="float16")) for shape in ((32, 4096), (4096, 32)))
+    y = np.float32(a.astype(float) @ b.astype(float) * (1 - 0.052 * 4096 * 2**-23))
+    assert check("MatMul", [a, b], y).ok
+    assert not check("MatMul", [np.float32(a), np.float32(b)], y).ok
+
+
 def test_a_divergence_is_held_to_a_percent():
     op = op_of(lambda p, q: v.sum(q * (v.log(q) - v.log(p)), None, False), "N C", "N C", "")
     p, q = (np.exp(normal(8, 16384, seed=seed) / 4) / np.float32(16384) for seed in (0, 1))

@@ -126,6 +126,16 @@ def test_a_row_whose_allowance_swamps_the_output_passes_only_if_it_is_in_fact_ri
     assert check("LayerNormalization", [x, scale], y).status == "inapplicable"
 
 
+def test_a_zero_is_decided_by_giving_it_however_wide_its_allowance():
+    a, b = normal(4, 32), normal(4, 32, seed=1)
+    y = a / (1 + np.exp(-a)) * b
+    a[:, :8], y[:, :8] = -3e30, 0
+    assert [check("SwiGLU", [a, b], each).status for each in (y, y + (y == 0))] == [
+        "pass",
+        "inapplicable",
+    ]
+
+
 def test_undecided_travels_through_a_transpose(own_ops):
     signature = Signature(
         "test.Turned", inputs=(Tensor("X", Dims("R C")),), outputs=(Tensor("Y", Dims("C R")),)

@@ -11,7 +11,7 @@ from opgauge.reference.numerics.bounded import Expected
 from opgauge.reference.numerics.profiles import PLATFORM
 from opgauge.reference.ops.op import graph_of
 from opgauge.spec.errors import BadDefinition, InvalidInput, Unsupported
-from opgauge.spec.formats import FORMATS, Array
+from opgauge.spec.formats import FLOAT32, FORMATS, Array
 from opgauge.spec.shapes import ceil_div
 
 _SIFTED_WHOLE = 1 << 12
@@ -45,7 +45,7 @@ def can_decide(point: Point, wholly: bool = True) -> bool:
             # WGSL does not say what an output that overflows becomes.
             dtype = FORMATS.get(case.call.outputs[name].dtype)
             fits = np.abs(each.value) + each.bound <= (dtype.max if dtype else 2.0**64)
-            if (wholly and each.undecided is not None) or not np.all(fits | ~seen):
+            if (wholly and _is_left_open(each)) or not np.all(fits | ~seen):
                 return False
     main = next(iter(outputs.values()))
     finite = np.isfinite(main.value)
@@ -58,6 +58,14 @@ def _allowances(reference: TileReference, name: str) -> Expected:
     largest = np.abs(bounded.value[np.isfinite(bounded.value)]).max(initial=0)
     has_room = bounded.undecided is None and bounded.bound.max() <= _SMALL_SHARE * largest
     return bounded if has_room else reference.estimated(name, _MARGIN)
+
+
+def _is_left_open(expected: Expected) -> bool:
+    """Where the answer is zero, a right kernel mostly gives that, and so decides the element."""
+    if expected.undecided is None:
+        return False
+    is_zero = np.abs(expected.value) <= FLOAT32.vanishing
+    return expected.near is None or bool(np.any(expected.undecided & ~is_zero))
 
 
 def _masked(judge: Judge, value: Array) -> Array:

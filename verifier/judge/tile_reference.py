@@ -228,8 +228,10 @@ class TileReference:
         undecided = doubted if doubted is not None and xp.any(doubted) else None
         near = None
         if wide is not None:
-            size = size_of(value, FORMATS[self.call.outputs[name].dtype])
-            near = xp.where((allowance < _SINGULAR * size) & (size < math.inf), NEAR * size, 0.0)
+            format = FORMATS[self.call.outputs[name].dtype]
+            size, is_zero = size_of(value, format), abs(value) <= format.vanishing
+            regular = allowance < xp.where(is_zero, math.inf, _SINGULAR * size)
+            near = xp.where(regular & (size < math.inf), NEAR * size, 0.0)
         return replace(bounded, value=value, bound=bound, undecided=undecided, near=near), counted
 
 
