@@ -60,7 +60,9 @@ class Member:
     def __init__(
         self, facts: Facts, number: int | None, rounds_at: Container[int] | None = None
     ) -> None:
-        """`rounds_at` names the only optional roundings that it makes."""
+        """`rounds_at` names the only optional roundings that it makes. If there are any, its
+        functions are exact, so that its errors show what those roundings do.
+        """
         self.facts, self.number, self._rounds_at = facts, number, rounds_at
         self.rules: Bounded = facts.rules
         self.profile: Profile = facts.rules.profile
@@ -174,7 +176,7 @@ class Member:
         places = self.recall(lambda: _places(x))
         # An approximation may be off by a constant, by a factor, or oddly in its argument.
         shapes = self.recall(lambda: (1.0, xp.sign(x), xp.sign(xp.array(argument))))
-        if self.number is None:
+        if self.number is None or self._rounds_at:
             return x
         systematic = shapes[self.number % len(shapes)] * (_SYSTEMATIC * self.sign())
         return x + allowance * (self._scattered(places) + systematic)

@@ -58,6 +58,12 @@ def test_numpy_in_float16_passes_though_it_rounds_the_constants_too():
     assert passes_and_a_gain_fails("Gelu", [x], fused.astype("float16"))
 
 
+def test_eager_code_passes_beside_values_that_magnify_a_functions_allowance(torch):
+    [x] = randn(torch, "bfloat16", (72, 64))
+    x[:, :40] = torch.finfo(x.dtype).min
+    assert check("QuickGelu", [x], x * torch.sigmoid(1.702 * x)).ok
+
+
 @in_half
 def test_llamas_mlp_and_eager_attention_pass(torch, dtype):
     x, gate, up, down = randn(torch, dtype, (32, 128), (128, 256), (128, 256), (256, 128))

@@ -5,6 +5,7 @@ scatters the output, and a kernel without the scatter has no claim to the bias.
 """
 
 import math
+from functools import partial
 
 from opgauge.judge.ensemble import Ensemble
 from opgauge.judge.noise import MEMBERS, Finding, Spread
@@ -28,7 +29,8 @@ def fused_gain(
     elements = math.prod(got.shape)
     if elements < _FEWEST_ELEMENTS or not 0 < len(ensemble.optional_roundings) <= _MOST_ROUNDINGS:
         return []
-    got = namespace(got).where(counted, got, spread.stored)
+    only_counted = partial(namespace(got).where, counted, b=spread.stored)
+    got = only_counted(got)
     gain, allowed = spread.gain(got), _LEAST_GAIN * spread.format.ulp
     if abs(gain) <= allowed:
         return []
@@ -39,12 +41,14 @@ def fused_gain(
         its_scatter = spread.scatter(output, most)
         return abs(its_gain) * (scatter / its_scatter if scatter < its_scatter else 1.0)
 
-    eager = ensemble.rounding_only(ensemble.optional_roundings)[name]
+    eager = only_counted(ensemble.rounding_only(ensemble.optional_roundings)[name])
     for members in (0, MEMBERS):  # Those that have been run will mostly do.
         ensemble.spread(name, members)
         if abs(gain) <= allowed + (together := in_step(spread.gain_limit(), eager)):
             return []
-    alone = (ensemble.rounding_only({each})[name] for each in ensemble.optional_roundings)
+    alone = (
+        only_counted(ensemble.rounding_only({each})[name]) for each in ensemble.optional_roundings
+    )
     allowed += max(together, _MARGIN * sum(in_step(spread.gain(y), y) for y in alone))
     allowed += _MARGIN * max(abs(spread.gain(y)) for y in ensemble.fused(name))
     return [Finding("bias", "the output", gain, allowed, elements)]
