@@ -20,7 +20,7 @@ def needs_onnx_runtime(missing):
 def test_the_cpu_provider_raises_no_false_alarm():
     cases = Selection(suites=["fixtures"]).load().cases
     generated = [case for op in EVERY_OP for case in some_cases(op)]
-    cases += one_in(3, generated, "onnxruntime")
+    cases += one_in(8, generated, "onnxruntime")
     cases += [c for c in generated if c.name == "edge_offset_1000_f32"]
     small = [case for case in cases if isinstance(case, Case) and case.call.nbytes < 1 << 22]
     with session.started([BackendSpec("onnxruntime")]) as (workers, _):

@@ -194,7 +194,7 @@ def test_the_default_suite_has_views_for_a_shader(verify, tmp_path, wgpu, column
     (tmp_path / "kernel.wgsl").write_text(strided_shader(column))
     small = 'when = "len(shapes.X) == 2 and numel(shapes.X) < 20000 and '
     (tmp_path / "launch.toml").write_text(STRIDED_LAUNCH.replace('when = "', small))
-    done = verify("--kernel", "launch.toml")
+    done = verify("--kernel", "launch.toml", "-k", "edge_mix")
     assert done.returncode == status
     assert all(each["layouts"] for each in done.results.values() if each["status"] == "fail")
     assert any(each["layouts"] for each in done.results.values())

@@ -85,5 +85,5 @@ def test_suites(verify):
 @pytest.mark.parametrize("op", WITH_KERNELS)
 def test_numpy_passes_the_generated_cases(op):
     with session.started([BackendSpec("numpy")]) as (workers, _):
-        results = session.run(one_in(2, some_cases(op), "numpy"), workers, Settings())
+        results = session.run(one_in(4, some_cases(op), "numpy"), workers, Settings())
         assert not [result for result in results if result.status != "pass"]

@@ -97,9 +97,8 @@ def test_both_sides_of_each_boundary_of_an_input_are_judged(monkeypatch, op):
     assert len(judge.tiles) <= 16 < len(Judge(case.call, inputs).tiles)
 
     def sampled_values():
-        return [
-            each.value for tile in judge.tiles for each in judge.reference(tile).bounded.values()
-        ]
+        fresh = Judge(case.call, inputs, overflow=case.overflow)
+        return [each.value for t in fresh.tiles for each in fresh.reference(t).bounded.values()]
 
     flat, before = next(iter(inputs.values())).reshape(-1), sampled_values()
     sides = [limit + side for limit in (overflow // 2, overflow, 2 * overflow) for side in (-1, 0)]
