@@ -13,9 +13,10 @@ from typing import Any, TypeVar
 from opgauge.reference.ir.primitive import Step
 from opgauge.reference.numerics.ball import Ball, Radius
 from opgauge.reference.numerics.bounded import Bounded
+from opgauge.reference.numerics.plain import Plain
 from opgauge.reference.numerics.profiles import Profile
 from opgauge.spec.arrays import Namespace, namespace
-from opgauge.spec.formats import FLOAT32, FORMATS, Array, Format, Shape
+from opgauge.spec.formats import FLOAT32, Array, Format, Shape
 
 Fact = TypeVar("Fact")
 
@@ -82,8 +83,7 @@ class Member:
         return step.primitive.noise(self, *operands, **params)
 
     def load(self, stored: Array) -> Array:
-        dtype = self.xp.dtype_of(stored)
-        return self.xp.array(stored, "float64" if dtype in FORMATS else dtype)
+        return Plain(xp=self.xp).load(stored)
 
     def move(self, movement: Callable[[Array], Array], value: Array) -> Array:
         return movement(value)

@@ -128,8 +128,10 @@ def test_only_the_published_bugs_survive_and_no_control_is_rejected(name):
         assert not score([bug(each) for each in known], tiny[::10]).caught, dtype
         for trial in map(Trial, [case for case in tiny if not case.spec][::40]):
             for control, outputs in runs(CONTROLS, trial.right):
-                assert not trial.rejects(outputs), (trial.case.name, control.name)
-            # Beside a mask, the allowance of a function that is not exact may swamp the answer.
+                status, name_of_case = verdict(trial.judge.judge(outputs))[0], trial.case.name
+                # Times finfo.min, the error of a function that is not exact swamps the answer.
+                swamped = status == "inapplicable" and "masked_min" in name_of_case
+                assert status == "pass" or swamped, (name_of_case, control.name)
             assert verdict(trial.judge.judge(trial.right.outputs)) == ("pass", ""), trial.case.name
             zeros = {name: np.zeros_like(y) for name, y in trial.right.outputs.items()}
             assert trial.rejects(zeros) or not any(y.any() for y in trial.right.outputs.values())
@@ -244,7 +246,8 @@ def test_on_one_normal_input_check_catches_what_torch_testing_does_but_one_bug(o
     def torch_rejects(outputs):
         return not np.allclose(outputs[name], expected.value.astype("float32"), 1.3e-6, 1e-5)
 
-    assert [control.name for control, y in controls.items() if rejects(judge, y)] == []
+    for control, outputs in controls.items():
+        assert verdict(judge.judge(outputs)) == ("pass", ""), control.name
     missed = {
         kernel.name
         for kernel, outputs in planted_in(judge, BUGS)

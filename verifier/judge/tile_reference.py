@@ -72,9 +72,9 @@ class TileReference:
                 self._bounded[name] = self._marked(name, expected)
         return self._bounded
 
-    def expected(self, name: str, members: int = MEMBERS) -> Expected:
+    def expected(self, name: str) -> Expected:
         """With the tighter of the bound and the noise test's allowance."""
-        spread = self._spread(name, members)
+        spread = self._spread(name, MEMBERS)
         return self._narrowed(name, spread)[0] if spread else self.bounded[name]
 
     def estimated(self, name: str, margin: float = 1.0) -> Expected:
