@@ -32,6 +32,16 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class ShaderFile:
+    """What the `file` of a `file:line` held when it was read, before preprocessing."""
+
+    path: str
+    text: str
+    printed_by: str | None = None
+    """The command, if the file holds one's output."""
+
+
+@dataclass(frozen=True)
 class Inspection:
     findings: tuple[Finding, ...]
     statements: Mapping[Statement, frozenset[int]]
@@ -46,3 +56,4 @@ class Inspection:
     """As in a `Report`."""
     unfinished: str | None = None
     """Why, if it ran out of steps."""
+    files: tuple[ShaderFile, ...] = ()

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError
 from pydantic_core import to_json
 
-from opgauge.backends.inspection import Finding, Inspection
+from opgauge.backends.inspection import Finding, Inspection, ShaderFile
 from opgauge.cases.loading import read_json
 from opgauge.spec.errors import InvalidInput, located
 from opgauge.spec.model import field_path, first_problem
@@ -49,6 +49,12 @@ class Picture(Record):
     """A digit for each cell of a heat map: the highest level among its elements."""
     histogram: list[int]
     """The number of elements at each level."""
+    shape: list[int] | None = None
+    """The output's. Columns are its last axis, and rows all the others."""
+    cell: tuple[int, int] | None = None
+    """The rows and columns in a cell, except at the far edges. Without it, cells share them out."""
+    wrong: list[str] = []
+    """If a cell has several elements, how many of each one's mismatch, with spaces between."""
 
 
 class OutputResult(Record):
@@ -181,6 +187,8 @@ class Sanitized(Record):
     notes: list[Finding] = []
     unreached: list[str] = []
     """Each `file:line` with a statement that no case ran."""
+    files: list[ShaderFile] = []
+    """Each that a finding or an unreached line is in."""
 
 
 class RunReport(Report):

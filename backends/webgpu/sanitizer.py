@@ -219,6 +219,7 @@ class SanitizerBackend(Backend):
             round(runs.steps),
             runs.interpreter.plan.digest,
             unfinished,
+            tuple(file for step in runs.interpreter.plan.passes for file in step.files),
         )
         return replace(report, inspection=inspection, variants=tuple(self._runs))
 

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from xxhash import xxh3_64_hexdigest
 
+from opgauge.backends.inspection import ShaderFile
 from opgauge.spec.shapes import ceil_div
 
 Grid: TypeAlias = tuple[int, int, int]
@@ -60,6 +61,8 @@ class Pass:
     """The `file:line` that each line of the source came from, for compile errors."""
     immediates: bytes = b""
     """The data of a `var<immediate>`."""
+    files: tuple[ShaderFile, ...] = field(default=(), compare=False, repr=False)
+    """Those that `origins` name."""
 
     @cached_property
     def groups(self) -> list[dict[int, Storage | Uniform]]:

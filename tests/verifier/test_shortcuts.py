@@ -156,7 +156,7 @@ def test_a_failure_evaluates_each_tile_once(small_tiles, monkeypatch):
     assert [evaluated[tile["Y"]] == 1 for tile in judge.tiles] == [True, False, True]
     histogram, cells = result.picture.histogram, result.picture.cells
     assert (sum(histogram), sum(histogram[4:]), result.mismatches) == (y.size, 512, 512)
-    assert [row for row, levels in enumerate(cells) if max(levels) > "3"] == [13, 14, 15]
+    assert [row for row, levels in enumerate(cells) if max(levels) > "3"] == [10, 11]
 
 
 def test_tiles_that_are_left_out_are_undecided_and_not_right(small_tiles):

@@ -8,6 +8,7 @@ import numpy as np
 from opgauge.results import Picture
 from opgauge.spec.arrays import namespace
 from opgauge.spec.formats import FLOAT32, Array
+from opgauge.spec.shapes import ceil_div
 from opgauge.spec.tiles import as_matrix
 
 LEVELS = ("undecided", "≤ 0.01", "≤ 0.1", "≤ 1", "≤ 10", "≤ 100", "≤ 1,000", "> 1,000", "NaN or ∞")
@@ -15,7 +16,8 @@ LEVELS = ("undecided", "≤ 0.01", "≤ 0.1", "≤ 1", "≤ 10", "≤ 100", "≤
 WRONG = LEVELS.index("≤ 10")
 """The lowest level of a mismatch."""
 _EDGES = (-math.inf, 0.01, 0.1, 1, 10, 100, 1000, FLOAT32.max)
-_MOST_CELLS = (32, 96)
+_MOST_ROWS, _MOST_COLUMNS = 32, 96
+"""Of cells."""
 
 
 class Grades(NamedTuple):
@@ -37,14 +39,30 @@ class Grades(NamedTuple):
 
 
 def picture(levels: Array, histogram: Array) -> Picture:
-    cells = matrix = as_matrix(levels)
-    for axis in (1, 0):
-        extent = matrix.shape[axis]
-        starts = np.linspace(0, extent, min(extent, _MOST_CELLS[axis]), endpoint=False)
-        cells = np.maximum.reduceat(cells, starts.astype(int), axis)
+    matrix = as_matrix(levels)
+    rows, columns = matrix.shape
+    cell = _cell_extent(rows, _MOST_ROWS), _cell_extent(columns, _MOST_COLUMNS)
+    wrong = [] if cell == (1, 1) else _pooled(matrix >= WRONG, cell, np.add).tolist()
     return Picture(
-        rows=len(matrix),
-        columns=matrix.shape[1],
-        cells=["".join(map(str, row)) for row in cells],
+        rows=rows,
+        columns=columns,
+        cells=["".join(map(str, row)) for row in _pooled(matrix, cell, np.maximum).tolist()],
         histogram=histogram.tolist(),
+        shape=list(levels.shape),
+        cell=cell,
+        wrong=[" ".join(map(str, row)) for row in wrong],
     )
+
+
+def _cell_extent(extent: int, most_cells: int) -> int:
+    """A power of two, so that the edges of a kernel's tiles are those of cells."""
+    return 1 << (ceil_div(extent, most_cells) - 1).bit_length()
+
+
+def _pooled(matrix: Array, cell: tuple[int, int], combine: np.ufunc) -> Array:
+    """The axis that shrinks more goes first, which keeps the array of counts small."""
+    for extent, axis in sorted(zip(cell, (0, 1), strict=True), reverse=True):
+        if extent > 1:
+            bands = np.split(matrix, range(extent, matrix.shape[axis], extent), axis)
+            matrix = np.stack([combine.reduce(band, axis) for band in bands], axis)
+    return matrix

@@ -102,6 +102,10 @@ class Sanitizing:
             summary.missed_routes = len(self._routes)
         notes = {f.title: f for each in own for f in each.findings if f.weight in ("note", "limit")}
         summary.notes = [*notes.values()]
+        places = [*summary.unreached, *(p for each in own for f in each.findings for p in f.places)]
+        named = {place.rpartition(":")[0] for place in places}
+        files = (file for each in own for run in each.inspections for file in run.files)
+        summary.files = [*{file.path: file for file in files if file.path in named}.values()]
         return summary
 
     @property

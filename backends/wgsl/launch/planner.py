@@ -1,5 +1,6 @@
 """Turning a launch file, a call and a device into a plan."""
 
+import shlex
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -126,17 +127,24 @@ class _Planner:
         defines = self._evaluate("defines", self.file.defines | spec.defines)
         include = tuple(self.folder / each for each in self.file.include)
         if spec.shader is None:
-            path = printed_shader(self._evaluate("command", spec.arguments), self.folder)
+            command = self._evaluate("command", spec.arguments)
+            path = printed_shader(command, self.folder)
             source = preprocess(path, defines, (self.folder, *include))
+            printed = replace(source.files[0], printed_by=shlex.join(command))
+            files = (printed, *source.files[1:])
         else:
             source = preprocess(self.folder / spec.shader, defines, include)
+            files = source.files
         shader = read_shader(source, spec.entry, self._evaluate("constants", spec.constants))
         shader.check_limits(self.device)
         with located("bindings"):
             bindings = self._bindings(spec.bindings, shader)
         with located("immediates"):
             immediates = self._immediates(spec.immediates, shader)
-        return replace(shader.step, bindings=bindings, grid=self._grid(spec), immediates=immediates)
+        grid = self._grid(spec)
+        return replace(
+            shader.step, bindings=bindings, grid=grid, immediates=immediates, files=files
+        )
 
     def _grid(self, spec: PassSpec) -> Grid:
         given = self._evaluate("dispatch", spec.dispatch)

@@ -7,6 +7,7 @@ from os.path import isfile
 from pathlib import Path
 from typing import Any
 
+from opgauge.backends.inspection import ShaderFile
 from opgauge.backends.interface import CompileError
 from opgauge.backends.wgsl.launch.booleans import with_booleans
 from opgauge.backends.wgsl.launch.conditions import holds
@@ -26,6 +27,8 @@ class Source:
     text: str
     origins: tuple[str, ...]
     """The `file:line` of each line. The last is in the shader's own file."""
+    files: tuple[ShaderFile, ...] = ()
+    """The shader's own, and then those that it includes."""
 
 
 def preprocess(path: Path, defines: Mapping[str, Any], include: tuple[Path, ...]) -> Source:
@@ -54,7 +57,8 @@ def _outcome(
     except CompileError as error:
         return str(error)
     code = with_booleans(preprocessor.code, {name for name, value in given if value is False})
-    return _written(code, Place(str(path), text.count("\n") + 1))
+    end = Place(str(path), text.count("\n") + 1)
+    return Source(*_written(code, end), tuple(preprocessor.files.values()))
 
 
 @dataclass
@@ -69,6 +73,7 @@ class _Conditional:
 class _Preprocessor:
     def __init__(self, folders: tuple[Path, ...]) -> None:
         self.code: list[Lexeme] = []
+        self.files: dict[Path, ShaderFile] = {}
         self._folders, self._macros, self._includes = folders, Macros(), 0
         self._given: set[str] = set()
         self._read_once: set[Path] = set()
@@ -86,6 +91,7 @@ class _Preprocessor:
 
     def read(self, text: str, chain: tuple[Path, ...]) -> None:
         """`chain` is this text's file, and then those that include it."""
+        self.files[chain[0]] = ShaderFile(str(chain[0]), text)
         conditionals: list[_Conditional] = []
         # Held back until the macros may change, since one's arguments can span lines.
         unexpanded: list[Lexeme] = []
@@ -175,7 +181,7 @@ def _name(directive: Lexeme, rest: Line) -> Lexeme:
     return rest[0]
 
 
-def _written(code: list[Lexeme], end: Place) -> Source:
+def _written(code: list[Lexeme], end: Place) -> tuple[str, tuple[str, ...]]:
     """A line holds the tokens of one place. It keeps its number, unless text was added above it."""
     pieces: list[str] = []
     places: list[Place] = []
@@ -189,7 +195,7 @@ def _written(code: list[Lexeme], end: Place) -> Source:
             gap = 1
         pieces.append(" " * gap + text)
         last = text
-    return Source("".join(pieces), tuple(map(str, places)))
+    return "".join(pieces), tuple(map(str, places))
 
 
 @lru_cache(maxsize=4096)
