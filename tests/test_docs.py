@@ -1,7 +1,8 @@
 """The manual is checked by running it.
 
 A comment on the line before a code block may say `file: NAME` to save the block, `exit: N`
-for a command that should fail, `needs: PACKAGE`, or `not run`.
+for a command that should fail, `needs: PACKAGE`, or `not run`, with `; ` between two. After
+`output`, each line of the block must be part of what the block before it printed.
 """
 
 import json
@@ -42,10 +43,32 @@ def test_the_schema_accepts_the_bundled_fixtures_and_not_a_bad_one():
         jsonschema.validate(document, schema)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!http)([^)#]+)", BLOCK.sub("", page.read_text("utf-8"))):
-        assert (page.parent / target).exists(), target
+def prose(page):
+    return BLOCK.sub("", page.read_text("utf-8"))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+def test_links_lead_somewhere():
+    broken = [
+        f"{page.name} links to {target.name}#{anchor}"
+        for page in [*PAGES, ROOT / "CHANGELOG.md", *(ROOT / "docs/ops").iterdir()]
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert not broken
+
+
+def test_the_readme_leads_to_every_page():
+    assert set(PAGES[1:]) <= {target for target, _ in links(PAGES[0])}
 
 
 def test_the_readmes_triton_kernel_is_the_example():
@@ -60,20 +83,29 @@ def test_commands_and_code_run(page, tmp_path, cli, device_listing, missing):
     if not shutil.which("sh"):
         missing("the examples need a POSIX shell")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    printed = None
     for comment, language, code in BLOCK.findall(page.read_text("utf-8")):
-        if comment.startswith("file: "):
-            (tmp_path / comment.removeprefix("file: ")).write_text(code, "utf-8")
-        elif comment.startswith("needs: ") and not find_spec(comment.removeprefix("needs: ")):
-            continue
-        elif language in ("sh", "python") and comment != "not run":
-            if page.name != "README.md" and all(map(OWN_COMMAND.fullmatch, code.splitlines())):
-                for line in code.splitlines():
-                    if (done := cli(*shlex.split(line.removeprefix("opgauge ")))).returncode:
-                        break
-            else:
-                program = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
-                done = subprocess.run(
-                    [*program, code], cwd=tmp_path, env=env, capture_output=True, text=True
-                )
-            assert done.returncode == int(comment.partition("exit: ")[2] or 0), (code, done)
+        notes = dict(note.partition(": ")[::2] for note in comment.split("; "))
+        if "file" in notes:
+            (tmp_path / notes["file"]).write_text(code, "utf-8")
+        elif "output" in notes:
+            assert printed is None or all(line in printed for line in code.splitlines()), printed
+        elif "needs" in notes and not find_spec(notes["needs"]):
+            printed = None
+        elif language in ("sh", "python") and "not run" not in notes:
+            in_process = page.name != "README.md" and language == "sh"
+            done = run_block(language, code, tmp_path, cli if in_process else None)
+            assert done.returncode == int(notes.get("exit", 0)), (code, done)
+            printed = done.stdout + done.stderr
+
+
+def run_block(language, code, folder, cli):
+    """Of opgauge's own commands in a row, it gives the last that ran."""
+    if cli and all(map(OWN_COMMAND.fullmatch, code.splitlines())):
+        for line in code.splitlines():
+            if (done := cli(*shlex.split(line.removeprefix("opgauge ")))).returncode:
+                break
+        return done
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    program = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
+    return subprocess.run([*program, code], cwd=folder, env=env, capture_output=True, text=True)

@@ -2,7 +2,7 @@
 
 Each limit is fixed by the members alone and never falls as more of them are run. So a larger
 error cannot pass where a smaller one fails, and an output that passes on a few members would pass
-on them all. docs/bounds.md gives the reasoning.
+on them all. docs/noise.md gives the reasoning.
 """
 
 import math
