@@ -21,12 +21,16 @@ class _Tally:
     It reads only reports, which is all that reaches the first process under pytest-xdist.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, by_machine: bool) -> None:
+        self._by_machine = by_machine
+        """With `--dist each`, every machine runs every case, and must pass one itself."""
         self._results: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
         self._last: dict[tuple[str, str], pytest.TestReport] = {}
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         function, results = getattr(report, "opgauge", ("", []))
+        if self._by_machine and results:
+            function += f" on {vars(report)['worker_id']}"
         for result in results:
             self._results[function, result["backend"]].append(result)
             self._last[function, result["backend"]] = report
@@ -56,7 +60,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "one test for each case, given as opgauge_case",
     )
     if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(_Tally())
+        config.pluginmanager.register(_Tally(config.getoption("dist", None) == "each"))
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -77,6 +77,34 @@ def test_a_function_that_judged_nothing_fails_the_session(run, args):
     assert "no case was judged on test_mine:only_empty: too large (2); passed, but" in done.stdout
 
 
+MACHINES = """
+import os
+
+def fussy(x, y, gate):
+    if os.environ["MACHINE"] == "old":
+        raise NotImplementedError("no float16")
+    return right(x, y, gate)
+
+@cases
+def test_it(opgauge_case):
+    opgauge_case.verify("test_mine.py:fussy")
+"""
+
+
+@pytest.mark.parametrize(("dist", "status"), [("load", 0), ("each", 1)])
+def test_machines_with_checkouts_of_their_own(run, tmp_path, tmp_path_factory, dist, status):
+    """Under `load` they share the cases, so one that gets only declined ones has not failed."""
+    gateways = []
+    for name in ("new", "old"):
+        checkout = tmp_path_factory.mktemp(name)
+        for file in ("test.json", "test_mine.py"):
+            (checkout / file).symlink_to(tmp_path / file)
+        gateways.append(f"--tx=popen//id={name}//chdir={checkout}//env:MACHINE={name}")
+    done = run(MACHINES, f"--dist={dist}", *gateways)
+    assert done.returncode == status, done.stdout
+    assert ("test_it on old: no case was judged" in done.stdout) == bool(status)
+
+
 def test_so_does_a_mark_that_selects_nothing(run):
     done = run('@pytest.mark.opgauge("Tanh", when="1 > 2")\ndef test_it(opgauge_case): ...')
     assert done.returncode == 1

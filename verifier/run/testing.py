@@ -119,6 +119,8 @@ class CaseUnderTest:
             else self.workers.get(spec)
         )
         result = run_case(self.case, worker, settings)
+        if isinstance(backend, str):  # As written, since each machine has a path of its own.
+            result.backend = backend
         result.backend += f" running {kernel}" if kernel else ""
         self.results.append(result)
         if result.is_bad:
