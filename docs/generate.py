@@ -22,14 +22,16 @@ def op_index() -> str:
     lines = [
         "# Ops",
         "",
-        "These pages are generated from the definitions that the verifier runs.",
-        "`opgauge explain OP` prints one. Every op has generated cases, and runs on `numpy`.",
-        "Where a page speaks of the collection, it means Hugging Face's WebGPU kernels.",
+        "`opgauge explain OP` prints an op's page. Its summary and its sources are notes in the",
+        "op's definition, and the rest is computed from the formula that the verifier runs.",
+        "Every op has generated cases, and runs on `numpy`. The [glossary](../glossary.md) has the",
+        "terms.",
         "",
         "- **NumPy** says whose kernel that is: one written here, or the onnx package's.",
         "- **WGSL** marks a bundled kernel. Other ops are inapplicable on `wgpu`.",
-        "- **Peer** marks an op that is held against someone else's implementation.",
-        "- **Fixtures** marks bundled cases. A run that names no op or suite takes these ops.",
+        "- **Peer** marks an op that the tests compare with other people's code: the onnx package,",
+        "  ONNX Runtime, gguf, or PyTorch's operators put together as the op describes.",
+        "- **Fixtures** marks bundled cases. A run with no op, suite or filter takes these ops.",
     ]
     families = defaultdict(list)
     for op in every_op():

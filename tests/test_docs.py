@@ -13,11 +13,14 @@ import shlex
 import shutil
 import subprocess
 import sys
+from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 
 import jsonschema
 import pytest
+
+from opgauge.cases.suites import SUITES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,6 +35,17 @@ def test_generated_pages_are_fresh(cli):
     assert not stale, "run: python docs/generate.py"
     assert set((ROOT / "docs/ops").iterdir()) <= set(pages)
     assert cli("explain", "GatedAdd").stdout == pages[ROOT / "docs/ops/GatedAdd.md"]
+
+
+def test_the_help_names_the_real_backends_and_suites():
+    text = " ".join((ROOT / "docs/commands.md").read_text("utf-8").split())
+    backends, suites = (
+        set(re.split(", | or ", re.search(rf"--{option} NAME (.*?)(?: or file.py|\.)", text)[1]))
+        for option in ("backend", "suite")
+    )
+    named_otherwise = {"outputs", "python"}
+    assert backends == entry_points(group="opgauge.backends").names - named_otherwise
+    assert suites == {"fixtures", *SUITES}
 
 
 def test_the_schema_accepts_the_bundled_fixtures_and_not_a_bad_one():

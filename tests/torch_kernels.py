@@ -1,4 +1,4 @@
-"""Every op in PyTorch, under the op's name, for `--backend tests/torch_kernels.py:OP`."""
+"""The main ops in PyTorch, under the op's name, for `--backend tests/torch_kernels.py:OP`."""
 
 import torch
 from torch.nn import functional as F

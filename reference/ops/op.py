@@ -205,6 +205,8 @@ def _graph(tracing: Tracing, outputs: tuple[tuple[str, TensorType], ...]) -> Gra
 def graph_from(results: Mapping[str, Expr], outputs: Iterable[tuple[str, TensorType]]) -> Graph:
     roots = {}
     for name, tensor in outputs:
+        if name not in results:
+            raise InvalidInput(f"the formula gives no {name} for this call")
         # A closing reshape moves no element, so the output is compared in the shape before it.
         result = results[name]
         unshaped = result.args[0] if result.primitive.name == "reshape" else result

@@ -1,6 +1,7 @@
 """What each bundled op must have, tried on a few cases. benchmarks/suites.py runs them all."""
 
 import json
+import runpy
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -11,7 +12,9 @@ import pytest
 from onnx import defs, helper
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
+from opgauge import assert_correct
 from opgauge.backends.interface import BackendSpec
+from opgauge.backends.numpy.registry import own_kernels
 from opgauge.cases.factors import FORM, T
 from opgauge.cases.fuzz import Sample
 from opgauge.cases.loading import cases_of, parse
@@ -22,7 +25,7 @@ from opgauge.manual.page import small_point
 from opgauge.reference.ir.evaluation import evaluate
 from opgauge.reference.numerics.plain import Plain
 from opgauge.reference.ops.op import exact_outputs, graph_of
-from opgauge.reference.ops.registry import every_op
+from opgauge.reference.ops.registry import every_op, find
 from opgauge.run import session
 from opgauge.run.runner import Settings
 from opgauge.run.waivers import Waivers
@@ -36,6 +39,17 @@ KNOWN = Waivers(
         for each in Waivers.read(path).failure
     ]
 )
+WITHOUT_ONNX_RUNTIME = {
+    "BiasAdd": "test_every_op",
+    "BiasSoftmax": "test_reductions",
+    "BiasSplitGelu": "test_every_op",
+    "GemmFastGelu": "test_convolution",
+    "GroupNorm": "test_reductions",
+    "MulMat": "test_quantised",
+    "SkipGroupNorm": "test_reductions",
+    "SwiGLU": "test_every_op",
+}
+"""The ops whose peer is PyTorch or gguf, and the file that compares them."""
 every = pytest.mark.parametrize("op", every_op(), ids=lambda op: op.id)
 
 
@@ -76,6 +90,21 @@ def test_its_cases_are_named_saved_and_passed(op, workers):
     results = list(session.run([*cases, loaded], workers, Settings(), KNOWN))
     assert not [(each.backend, each.case, each.reason) for each in results if each.is_bad]
     assert sum(r.status == "pass" for r in results if r.backend == "numpy") > len(cases) // 2
+    by_onnx = op.id not in own_kernels() or any(
+        each.backend == "onnxruntime" and each.status == "pass" for each in results
+    )
+    assert op.has_peer == (by_onnx or op.name in WITHOUT_ONNX_RUNTIME), "the index of ops is wrong"
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, file in WITHOUT_ONNX_RUNTIME.items() if file == "test_every_op"]
+)
+def test_pytorch_agrees(name, torch):
+    kernel = runpy.run_path(str(Path(__file__).parents[1] / "torch_kernels.py"))[name]
+    case = small_point(find(name)).case()
+    inputs = case.make_inputs()
+    output = kernel(*map(torch.from_numpy, inputs.values()), **case.call.attrs)
+    assert_correct(name, inputs, output, case.call.attrs)
 
 
 @every

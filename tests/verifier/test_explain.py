@@ -15,6 +15,22 @@ def test_an_element(cli):
 
 
 @pytest.mark.parametrize(
+    ("op", "true", "false"),
+    [
+        ("Abs", "| zeros | zero |", "| zeros | finite |"),
+        ("And", "must be exactly", "float32"),
+        ("Cast", "`to` = 10", "No other rounding"),
+        ("Size", "Nothing is rounded", "a view read as contiguous"),
+        ("ReduceMax", "a maximum that starts from zero", "a sum that skips"),
+        ("BatchNormalization", "no epsilon", "a grid that stops"),
+    ],
+)
+def test_a_page_says_only_what_holds_for_its_op(cli, op, true, false):
+    page = cli("explain", op).stdout
+    assert true in page and false not in page
+
+
+@pytest.mark.parametrize(
     ("args", "message"),
     [
         (["--case", "rank3_rows_f32", "--index", "48"], "not an element of shape [2, 3, 8]"),

@@ -1,5 +1,6 @@
 """An op's page of the manual, as Markdown."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
@@ -7,22 +8,22 @@ from itertools import groupby
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from opgauge.cases import patterns
-from opgauge.cases.factors import DATA, FORM, Factors, T
+from opgauge.cases.factors import FORM, Factors, T
 from opgauge.cases.limits import Limits
 from opgauge.cases.point import Point
 from opgauge.cases.sketch import Sketch
-from opgauge.cases.space import Space
 from opgauge.cases.steering import Steering
 from opgauge.judge.judge import Judge, Rules
-from opgauge.planted.survey import bugs_for
+from opgauge.manual.bugs import caught_on_small_cases
+from opgauge.manual.special import special_values
+from opgauge.planted.survey import space_of
 from opgauge.reference.ir.printer import formula_lines, step_texts
-from opgauge.reference.numerics.profiles import PORTABLE, STRICT
-from opgauge.reference.ops.op import Op, graph_of
+from opgauge.reference.numerics.profiles import PLATFORM, STRICT
+from opgauge.reference.ops.op import Op, graph_of, only_moves
 from opgauge.spec.attributes import Float, is_required
 from opgauge.spec.errors import InvalidInput, Unsupported
 from opgauge.spec.formats import FORMATS, Array
-from opgauge.spec.signature import Call
+from opgauge.spec.signature import MAX_RANK, Call
 
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__, ""),
@@ -31,15 +32,8 @@ _TEMPLATES = Environment(
     keep_trailing_newline=True,
 )
 _LARGEST_EXAMPLE = 32
-_SPECIAL_ROWS = {
-    "zeros": patterns.constant(0),
-    "a constant 7": patterns.constant(7),
-    "values near 1e-20, whose squares are subnormal": patterns.ramp(1e-20, 1e-20),
-    "subnormal values": patterns.ramp(1e-40, 1e-40),
-    "values near 1e20, whose squares overflow": patterns.ramp(1e20, 1e20),
-    "one NaN": patterns.spike(0, np.nan),
-    "one infinity": patterns.spike(0, np.inf),
-}
+_LONGEST_SETTING = 40
+"""In characters. A longer one is a tensor, which the formula names."""
 
 
 def op_page(op: Op) -> str:
@@ -56,7 +50,9 @@ def op_page(op: Op) -> str:
     ]
     summary, _, sources = op.notes.partition("\n---\n")
     example = small_point(op)
-    has_rows = example.call.dtype == "float32" and DATA in example.active
+    unusual = _unusual_attrs(shown.call).items()
+    settings = {name: x for name, x in unusual if name not in floats and len(x) <= _LONGEST_SETTING}
+    by_kind = groupby(caught_on_small_cases(op), lambda bug: bug.kind)
     return _TEMPLATES.get_template("page.md").render(
         op=op,
         is_required=is_required,
@@ -64,15 +60,14 @@ def op_page(op: Op) -> str:
         sources=sources.strip(),
         formula=formula_lines(graph, symbols),
         shown=shown.call,
+        settings=settings,
+        rounds=not only_moves(shown.call) and any(step.dtype in FORMATS for step in graph.steps),
         roundings=roundings,
-        special={
-            label: _behaviour(example.but({DATA: pattern}))
-            for label, pattern in _SPECIAL_ROWS.items()
-            if has_rows
-        },
+        special=special_values(example.case()),
         empty=dict(_empty_calls(_small_sketch(op))) if not op.sizes else {},
         example=_example(example),
-        bugs={kind: list(bugs) for kind, bugs in groupby(bugs_for(op), lambda bug: bug.kind)},
+        bugs={kind: list(bugs) for kind, bugs in by_kind},
+        max_rank=MAX_RANK,
     )
 
 
@@ -89,7 +84,7 @@ def _admitted(sketch: Sketch) -> Point:
     point = sketch.point()
     if Limits(point.factors, Steering()).admits(point):
         return point
-    space = Space(sketch.op, Steering())
+    space = space_of(sketch.op)
     return space.nearest(point, space.budget)
 
 
@@ -103,20 +98,29 @@ def _example(point: Point) -> dict[str, object] | None:
         name: values if name in fixed else _in_quarters(values)
         for name, values in case.make_inputs().items()
     }
-    (name, portable), (_, strict) = (
+    (name, usual), (_, strict) = (
         next(iter(Judge(case.call, inputs, rules=Rules(profile)).expected().items()))
-        for profile in (PORTABLE, STRICT)
+        for profile in (PLATFORM, STRICT)
     )
-    columns = (portable.value.ravel(), portable.bound.ravel(), strict.bound.ravel())
-    given = {a.name: case.call.attrs[a.name] for a in case.call.op.attrs}
-    usual = {a.name: a.default for a in case.call.op.attrs}
+    columns = (usual.value.ravel(), usual.bound.ravel(), strict.bound.ravel())
     return {
         "dtype": case.call.dtype,
         "inputs": {n: v.tolist() for n, v in inputs.items()},
-        "attrs": {n: x for n, x in given.items() if x != usual[n] and type(x) is not float},
+        "attrs": _unusual_attrs(case.call),
         "name": name,
         "rows": list(zip(*columns, strict=True)),
+        "is_exact": not (usual.bound.any() or strict.bound.any()),
     }
+
+
+def _unusual_attrs(call: Call) -> dict[str, str]:
+    """As JSON. One that is required has no usual value."""
+
+    def text(value: object) -> str:
+        return str(np.float32(value)) if isinstance(value, float) else json.dumps(value)
+
+    given = ((attr, text(call.attrs[attr.name])) for attr in call.op.attrs)
+    return {attr.name: x for attr, x in given if is_required(attr) or x != text(attr.default)}
 
 
 def _in_quarters(values: Array) -> Array:
@@ -126,23 +130,6 @@ def _in_quarters(values: Array) -> Array:
     return np.where((rounded == 0) & (values.min(initial=1) > 0), 0.25, rounded).astype(
         values.dtype
     )
-
-
-def _behaviour(point: Point) -> list[str]:
-    """What the first result is, and whether each of two profiles can judge it."""
-    case = point.case()
-    cells = []
-    for profile in (PORTABLE, STRICT):
-        judge = Judge(case.call, case.make_inputs(), rules=Rules(profile))
-        expected = next(iter(judge.expected().values()))
-        cells.append(_share(np.isfinite(expected.bound), "bounded", "undecided"))
-    kinds = {"NaN": np.isnan(expected.value), "infinite": np.isinf(expected.value)}
-    found = [kind if mask.all() else f"partly {kind}" for kind, mask in kinds.items() if mask.any()]
-    return [", ".join(found) or ("finite" if expected.value.any() else "zero"), *cells]
-
-
-def _share(mask: Array, yes: str, no: str) -> str:
-    return yes if mask.all() else f"partly {no}" if mask.any() else no
 
 
 def _empty_calls(example: Sketch) -> Iterator[tuple[str, str]]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from random import Random
 
@@ -27,9 +27,14 @@ def controls_for(op: Op) -> list[Planted]:
     return [control for control in CONTROLS if control.fits(_traits(op))]
 
 
+@lru_cache(1)
+def space_of(op: Op) -> Space:
+    return Space(op, Steering())
+
+
 @cache
 def _traits(op: Op) -> frozenset[str]:
-    space, random = Space(op, Steering()), Random(0)
+    space, random = space_of(op), Random(0)
     points = (next(space.having(way, random, space.budget), None) for way in _ways(op, space))
     calls = [point.call for point in points if point]
     return frozenset().union(*(traits_of(call, graph_of(call)) for call in calls))

@@ -66,7 +66,7 @@ def conv(x: Expr, w: Expr, b: Expr | None = None, **window: Any) -> Expr:
       On 3x3 filters in float32, Winograd's F(2, 3) is. F(4, 3) is not, and an FFT often is not,
       since a large element spoils results whose windows do not hold it. With float16 tensors and
       float32 transforms, those two fail only on such spikes.
-    - ONNX does not fix the accumulator's type. Operands rounded to TF32 fail.
+    - ONNX does not fix the accumulator's type. TF32 operands need `--accumulate tf32`.
     """
     return convolved(x, w, window, b)
 

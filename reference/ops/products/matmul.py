@@ -38,7 +38,7 @@ def mat_mul(a: Expr, b: Expr) -> Expr:
     usual order. Integers wrap around in their own type.
 
     ---
-    - ONNX does not fix the accumulator's type. Operands rounded to TF32 fail.
+    - ONNX does not fix the accumulator's type. TF32 operands need `--accumulate tf32`.
     """
     v.require(
         bool(a.shape and b.shape)
