@@ -1,6 +1,5 @@
 """Spreading NumPy work over the cores."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -18,6 +17,14 @@ _MAX_THREADS = 4  # NumPy holds the interpreter lock between calls, so more only
 _libraries = cache(ThreadpoolController)
 
 
+@cache
+def cores() -> int:
+    """That this process may use, given its affinity, its cgroup and `LOKY_MAX_CPU_COUNT`."""
+    from loky import cpu_count
+
+    return int(cpu_count())
+
+
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Map `work` over `items`. Overflow and NaN are data here, so NumPy does not warn of them."""
 
@@ -30,11 +37,10 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     # Once glibc has freed something this large, it stops handing the memory of each tile's
     # temporaries back to the system. Faulting those pages in again would double the time.
     np.empty(30 << 20, np.uint8)
-    cores = os.cpu_count() or 1
-    threads = min(_MAX_THREADS, cores, len(items))
+    threads = min(_MAX_THREADS, cores(), len(items))
     # BLAS's own threads spin as they wait, and would starve ours.
     with (
-        _libraries().limit(limits=cores // threads, user_api="blas"),
+        _libraries().limit(limits=cores() // threads, user_api="blas"),
         ThreadPoolExecutor(threads) as pool,
     ):
         return list(pool.map(quietly, items))

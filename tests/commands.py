@@ -1,11 +1,14 @@
 """Running the command, in a process of its own or, a second sooner, in the test's."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack, chdir, contextmanager
 
+import psutil
 import pytest
 
 from opgauge import cli
@@ -61,3 +64,21 @@ def _captured(patch):
             patch.setattr(sys, name, file)
             files.append(file)
         yield files
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return condition()
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def heed_interrupts():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)

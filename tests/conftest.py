@@ -54,6 +54,7 @@ def shared():
 @pytest.fixture(scope="session", autouse=True)
 def shortcuts():
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LOKY_MAX_CPU_COUNT", "1")  # Each core has a test process already.
         remember_suites(patch)
         if sys.platform == "linux":
             from forking import fork_workers

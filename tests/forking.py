@@ -6,7 +6,7 @@ from multiprocessing.context import ForkServerProcess
 from multiprocessing.reduction import DupFd
 from pathlib import Path
 
-from opgauge.run import worker
+from opgauge.run import child
 
 
 class ForkedWorker(ForkServerProcess):
@@ -29,4 +29,4 @@ def fork_workers(patch):
     with patch.context() as starting:  # Python 3.11's server ignores `sys.path`.
         starting.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
         forkserver.ensure_running()
-    patch.setattr(worker, "SpawnProcess", ForkedWorker)
+    patch.setattr(child, "process_class", lambda method: ForkedWorker)

@@ -10,7 +10,7 @@ from opgauge.reference.ops.registry import is_bundled
 
 
 def remember_suites(patch):
-    for name in ("_steered", "covering", "large"):
+    for name in ("_steered", "covering", "large", "routes"):
         patch.setattr(suites.Suites, name, _resumed(getattr(suites.Suites, name)))
     patch.setattr(suites, "can_decide", _sifted_once(suites.can_decide))
 

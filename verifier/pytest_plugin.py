@@ -4,13 +4,13 @@ import json
 import sys
 from collections import defaultdict
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
-    from opgauge.run.testing import CaseUnderTest, Workers
+    from opgauge.run.testing import CaseUnderTest
+    from opgauge.run.worker import Workers
 
 _CASE = pytest.StashKey["CaseUnderTest"]()
 
@@ -93,10 +93,10 @@ def pytest_runtest_makereport(
 
 @pytest.fixture(scope="session")
 def _opgauge_workers() -> Iterator["Workers"]:
-    from opgauge.run.testing import Workers
+    from opgauge.run.worker import Workers
 
-    with ExitStack() as stack:
-        yield Workers(stack)
+    with Workers() as workers:
+        yield workers
 
 
 @pytest.fixture

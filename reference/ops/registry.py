@@ -70,11 +70,15 @@ def is_bundled(op: Op) -> bool:
     return str(getattr(op.formula, "__module__", "")).startswith(f"{__package__}.")
 
 
+def import_bundled() -> None:
+    for module in pkgutil.walk_packages([str(Path(__file__).parent)], f"{__package__}."):
+        import_module(module.name)
+
+
 @cache
 def discover() -> None:
     """Import every module in the families' folders, and the installed modules that define ops."""
-    for module in pkgutil.walk_packages([str(Path(__file__).parent)], f"{__package__}."):
-        import_module(module.name)
+    import_bundled()
     for entry in entry_points(group="opgauge.ops"):
         entry.load()
 

@@ -6,11 +6,11 @@ import signal
 import subprocess
 import sys
 import sysconfig
-import time
 
 import psutil
 import pytest
 from builders import gated_add, make_case, write_fixture
+from commands import eventually, heed_interrupts, is_running
 from limits import limited
 
 from opgauge.run.arena import Arena
@@ -85,20 +85,6 @@ def test_start_up_does_not_count_towards_the_timeout(verify, tmp_path):
     assert verify(*args, "--timeout", 2).returncode == 0
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return condition()
-
-
-def is_running(pid):
-    try:
-        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
 @pytest.mark.parametrize("how", [pytest.param("interrupt", marks=posix_only), "terminate", "kill"])
 def test_an_interrupted_run_leaves_nothing_behind(tmp_path, how):
     (scratch := tmp_path / "scratch").mkdir()
@@ -107,7 +93,7 @@ def test_an_interrupted_run_leaves_nothing_behind(tmp_path, how):
         cwd=tmp_path,
         env=os.environ | {"TMPDIR": str(scratch)},
         stderr=subprocess.PIPE,
-        preexec_fn=_heed_interrupts if how == "interrupt" else None,
+        preexec_fn=heed_interrupts if how == "interrupt" else None,
     )
     assert eventually((tmp_path / "pids").exists)
     pids = [child.pid for child in psutil.Process(runner.pid).children(recursive=True)]
@@ -117,10 +103,6 @@ def test_an_interrupted_run_leaves_nothing_behind(tmp_path, how):
     assert runner.returncode != 0
     assert eventually(lambda: not any(map(is_running, pids)))
     assert not list(scratch.iterdir())
-
-
-def _heed_interrupts():
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def test_a_timeout_leaves_nothing_behind(verify, tmp_path):

@@ -110,7 +110,7 @@ def test_both_sides_of_each_boundary_of_an_input_are_judged(monkeypatch, op):
 
 def test_a_failure_allocates_nothing_of_the_tensors_size(monkeypatch, arrays):
     monkeypatch.setattr(huge, "OVERFLOW", 1 << 27)
-    monkeypatch.setattr("os.cpu_count", lambda: 1)
+    monkeypatch.setattr("opgauge.backends.parallel.cores", lambda: 1)
     case = cases_of("Tanh")[0]
 
     def kernel(x, out):

@@ -7,7 +7,7 @@ import tempfile
 import pytest
 from builders import gated_add, make_case, write_fixture
 
-from opgauge.run import arena, worker
+from opgauge.run import arena, child
 
 
 def test_an_arena_is_shared_by_name_on_windows(monkeypatch):
@@ -24,7 +24,7 @@ def test_an_arena_is_shared_by_name_on_windows(monkeypatch):
 
 
 def test_a_windows_crash_is_named_as_windows_names_it():
-    assert worker._ending(3221225477) == "exit status 0xC0000005"
+    assert child.ending(3221225477) == "exit status 0xC0000005"
 
 
 @pytest.mark.skipif(os.name == "nt", reason="its own paths have a drive letter")

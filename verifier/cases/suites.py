@@ -5,9 +5,10 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain, islice, product
+from itertools import islice, product
+from typing import Literal, TypeAlias, TypeVar
 
-from opgauge.cases.case import Case
+from opgauge.cases.case import Case, UnsupportedCase
 from opgauge.cases.covering import Covering
 from opgauge.cases.directed import Directed, edge_points, extreme_points
 from opgauge.cases.examples import has_fixed_shapes
@@ -26,10 +27,14 @@ from opgauge.cases.steering import Steering
 from opgauge.reference.ops.op import Op
 from opgauge.spec.dtypes import INTEGERS
 
+AnyCase = TypeVar("AnyCase", bound=Case | UnsupportedCase)
+
 _DIRECTED = {"edge": edge_points, "extreme": extreme_points}
 SUITES = (*_DIRECTED, "huge")
 MIXED, LARGE, MOVED = "edge_mix_", "edge_big_", "_but_"
 """How the names of the covering array and of the large cases start, and how a move is marked."""
+Section: TypeAlias = Literal["directed", "covering", "large", "routes"]
+_STARTS: dict[Section, str] = {"covering": MIXED, "large": LARGE, "routes": LARGE}
 USUAL = "edge_example_"
 """At fixed shapes, how the name of the case with the author's own values starts."""
 _LARGEST_DIRECTED = 1 << 29
@@ -47,22 +52,34 @@ class Suites:
 
     def cases(self, suite: str, text: str = "") -> Iterator[Case]:
         """Those with `text` in `op id/name`. Nothing is sifted that cannot lead to one."""
+        return distinct(
+            case for each in self.sections(suite, text) for case in self.section(suite, each, text)
+        )
 
+    def sections(self, suite: str, text: str = "") -> list[Section]:
+        """The searches that make up a suite. None depends on another, but two may find one case."""
+        if suite != "edge" or has_fixed_shapes(self.op):
+            return ["directed"]
+        _, slash, tail = text.rpartition("/")
+
+        def may_match(start: str) -> bool:
+            is_of_op = text.lower() in f"{self.op.id}/".lower()
+            return is_of_op or self._names.may_hold(f"_{tail}" if slash else text, [start])
+
+        return ["directed", *(each for each, start in _STARTS.items() if may_match(start))]
+
+    def section(self, suite: str, section: Section, text: str = "") -> Iterator[Case]:
         def matches(name: str) -> bool:
             return text.lower() in f"{self.op.id}/{name}".lower()
 
         if suite == "huge":
-            yield from (case for case in huge_cases(self.space) if matches(case.name))
-            return
+            return (case for case in huge_cases(self.space) if matches(case.name))
         if suite == "edge" and has_fixed_shapes(self.op):
-            yield from self._at_fixed_shapes(matches)
-            return
-        yield from self.directed(suite, matches)
-        if suite == "edge":
-            for start, cases in ((MIXED, self.covering), (LARGE, self.large)):
-                _, slash, tail = text.rpartition("/")
-                if matches("") or self._names.may_hold(f"_{tail}" if slash else text, [start]):
-                    yield from (case for case in cases() if matches(case.name))
+            return self._at_fixed_shapes(matches)
+        if section == "directed":
+            return self.directed(suite, matches)
+        cases = {"covering": self.covering, "large": self.large, "routes": self.routes}[section]()
+        return (case for case in cases if matches(case.name))
 
     def directed(self, suite: str, wanted: Callable[[str], bool]) -> Iterator[Case]:
         points = _DIRECTED[suite](self._factors)
@@ -77,12 +94,12 @@ class Suites:
             yield point.case(MIXED + self._names.of(point))
 
     def large(self) -> Iterator[Case]:
-        seen = set()
-        keep = partial(self._kept, LARGE)
-        for point in chain(Large(self.space, keep), route_points(self.space, keep)):
-            if (name := LARGE + self._names.of(point)) not in seen:
-                seen.add(name)
-                yield point.case(name)
+        points = Large(self.space, partial(self._kept, LARGE))
+        return distinct(point.case(LARGE + self._names.of(point)) for point in points)
+
+    def routes(self) -> Iterator[Case]:
+        points = route_points(self.space, partial(self._kept, LARGE))
+        return distinct(point.case(LARGE + self._names.of(point)) for point in points)
 
     def around(self, sizes: Iterable[int]) -> Iterator[Case]:
         """More cases like those of the covering array, with extents near these."""
@@ -204,6 +221,15 @@ class Suites:
             changed = (f for f in moved.active if moved.values[f] != point.values.get(f))
             if changes := {factor: moved.values[factor] for factor in changed}:
                 yield changes
+
+
+def distinct(cases: Iterable[AnyCase]) -> Iterator[AnyCase]:
+    """The first of each op and name."""
+    seen = set()
+    for case in cases:
+        if (key := (case.op_id, case.name)) not in seen:
+            seen.add(key)
+            yield case
 
 
 def _seed(name: str) -> int:

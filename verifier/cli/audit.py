@@ -33,7 +33,7 @@ def audit(
 
     chosen, steering = find_op(op, Steering.parse(dtype, attr, dim), max_bytes=max_size)
     loaded = Selection(
-        paths or (), chosen, keyword, None, max_size, suite or (), steering=steering
+        paths or (), chosen, keyword, (), max_size, suite or (), steering=steering
     ).load()
     cases = [case for case in loaded.cases if isinstance(case, Case)]
     left_out = [

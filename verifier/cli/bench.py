@@ -77,7 +77,7 @@ def bench(
         if chosen and has_fixed_shapes(chosen) and not paths:
             suite, keyword = "edge", keyword or USUAL
         loaded = Selection(
-            paths or (), chosen, keyword, None, max_size, [suite], "bench.json", steering=steering
+            paths or (), chosen, keyword, (), max_size, [suite], "bench.json", steering=steering
         ).load()
         cases = [case for case in loaded.cases if is_chosen(case, preset or (), primary)]
         targets.check(cases, when)

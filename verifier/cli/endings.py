@@ -27,11 +27,11 @@ _SIGPIPE = 13
 
 
 def conclude(report: "Report") -> None:
-    """Return only if the run is green."""
+    """Return only if the run is green. One that gets here cut off was stopped on request."""
     from opgauge.reports.coverage import objections
 
     for objection in (found := objections(report)):
-        complain("error", objection)
+        complain(*(("note", report.cut_off) if report.cut_off else ("error", objection)))
     if any(result.is_bad for result in report.results):
         raise Exit(1)
     if found:

@@ -18,7 +18,7 @@ def export(
     op: options.Op = None,
     backward: options.Backward = False,
     keyword: options.Keyword = None,
-    case: options.CaseName = None,
+    case: options.CaseNames = None,
     suite: options.Suites = None,
     when: options.When = None,
     dtype: options.Dtypes = None,
@@ -43,7 +43,7 @@ def export(
 
     found, steering = find_op(op, Steering.parse(dtype, attr, dim, when), backward, max_size)
     loaded = Selection(
-        paths or (), found, keyword, case, max_size, suite or (), steering=steering
+        paths or (), found, keyword, case or (), max_size, suite or (), steering=steering
     ).load()
     for warning in loaded.warnings:
         complain("warning", warning)

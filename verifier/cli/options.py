@@ -69,7 +69,10 @@ Backward = Annotated[
 Keyword = Annotated[
     str | None, Option("-k", metavar="TEXT", help="Only cases whose op or name contains this.")
 ]
-CaseName = Annotated[str | None, Option("--case", metavar="NAME", help="Only the case so named.")]
+CaseNames = Annotated[
+    list[str] | None,
+    Option("--case", metavar="NAME", help="Only the case so named. May be repeated."),
+]
 Suites = Annotated[
     list[str] | None,
     Option(
@@ -79,14 +82,15 @@ Suites = Annotated[
     ),
 ]
 MaxSize = Annotated[
-    int, Option(parser=_size, metavar="SIZE", help="Refuse a case whose tensors take more.")
+    int, Option(parser=_size, metavar="SIZE", help="The most that a case's tensors may take.")
 ]
 MaxSizeUnlessHuge = Annotated[
     int | None,
     Option(
         parser=_size,
         metavar="SIZE",
-        help="Refuse a case whose tensors take more. Default: 4GiB, except in --suite huge.",
+        help="Refuse a fixture whose tensors take more, and leave out such a generated case. "
+        "Default: 4GiB, except in --suite huge.",
     ),
 ]
 Adapter = Annotated[

@@ -12,6 +12,7 @@ from opgauge.cli.options import AccumulateName, ProfileName, ToleranceName, comp
 from opgauge.reports.text import printable
 
 if TYPE_CHECKING:
+    from opgauge.cases.loading import Loaded
     from opgauge.reports.destinations import Destinations
     from opgauge.results import RunReport
 
@@ -29,7 +30,7 @@ def verify(
     op: options.Op = None,
     backward: options.Backward = False,
     keyword: options.Keyword = None,
-    case: options.CaseName = None,
+    case: options.CaseNames = None,
     suite: options.Suites = None,
     when: options.When = None,
     dtype: options.Dtypes = None,
@@ -51,6 +52,17 @@ def verify(
     expected_failures: Annotated[
         Path | None, Option(metavar="FILE", help="A TOML list of known failures, with reasons.")
     ] = None,
+    jobs: Annotated[
+        int | None,
+        Option(
+            "-j",
+            "--jobs",
+            min=1,
+            max=256,
+            metavar="N",
+            help="Run up to N cases at once. Default: one for each core, or fewer on a GPU.",
+        ),
+    ] = None,
     stop_early: Annotated[bool, Option("-x", help="Stop at the first failure or error.")] = False,
     verbose: Annotated[
         bool, Option("-v", "--verbose", help="Print a line for each case, and every group.")
@@ -68,13 +80,10 @@ def verify(
     Exits with 0 if nothing failed and every backend passed a case that is not empty, 1 on a
     failure or error, and 2 otherwise.
     """
-    from opgauge.cases.selection import Selection
-    from opgauge.cases.steering import Steering
-    from opgauge.functions.finding import find_op
     from opgauge.judge.judge import Rules
     from opgauge.reference.numerics.profiles import profile_named
     from opgauge.reports.terminal import Terminal
-    from opgauge.run.plugins import load_plugins
+    from opgauge.run.request import Request
     from opgauge.run.runner import Settings
     from opgauge.run.targets import Targets
     from opgauge.run.verifying import Verifying
@@ -83,45 +92,56 @@ def verify(
     files = verify_files() if list_only else verify_files(json, junit, html)
     report, terminal = files.report, Terminal(files.terminal, verbose)
     report.profile, report.accumulate, report.tolerance = profile, accumulate, tolerance
-    filters = [keyword, case, suite, when, dtype, attr, dim]
-    report.sampled = not any([paths, op, kernel, outputs, *filters])
+    request = Request(
+        Targets(backend or (), adapter, kernel, arrays, outputs, allow_commands),
+        plugins=plugin or (),
+        paths=paths or (),
+        op=op,
+        backward=backward,
+        keyword=keyword,
+        names=case or (),
+        suites=suite or (),
+        when=when,
+        dtypes=dtype or (),
+        attrs=attr or (),
+        dims=dim or (),
+        max_bytes=max_size,
+    )
+    report.sampled = request.is_sampled
     try:
         with files.recording():
-            load_plugins(plugin or ())
-            targets = Targets(backend or (), adapter, kernel, arrays, outputs, allow_commands)
-            steering = Steering.parse(dtype, attr, dim, when, targets.launch)
-            found, steering = find_op(targets.op(op), steering, backward, max_size)
-            targets = targets if list_only else targets.for_op(found)
+            selection = request.selection()
+            targets = request.targets if list_only else request.targets.for_op(selection.only_op)
             _ = targets.required  # Refuses options that do not fit, before cases are made.
-            selection = Selection(
-                paths or (),
-                found,
-                keyword,
-                case,
-                max_size,
-                suite or (),
-                sampled=report.sampled,
-                steering=steering,
-            )
-            loaded = selection.load(lambda cases: targets.check(cases, when))
             waivers = Waivers.read(expected_failures) if expected_failures else Waivers()
-            for warning in loaded.warnings:
-                complain("warning", warning)
             if list_only:
-                print(*(printable(f"{each.op_id}/{each.name}") for each in loaded.cases), sep="\n")
-                if report.sampled:
-                    complain("note", "these generated cases are a sample; --suite edge lists all")
-                return
-
+                return _list(selection.load(lambda cases: targets.check(cases, when)), report)
             rules = Rules(profile_named(profile, accumulate), tolerance.value)
-            settings = Settings(rules, timeout, run_skipped, when)
             Verifying(
-                selection, loaded.cases, settings, waivers, stop_early, report, terminal.follow
-            ).run(targets, sanitize, partial(complain, "warning"))
+                request,
+                selection,
+                targets,
+                Settings(rules, timeout, run_skipped, when),
+                waivers,
+                stop_early,
+                sanitize,
+                jobs,
+                report,
+                terminal.follow,
+                partial(complain, "warning"),
+            ).run()
     finally:
         if report.results:
             terminal.summarize(report)
-    conclude(report)
+    return conclude(report)
+
+
+def _list(loaded: "Loaded", report: "RunReport") -> None:
+    for warning in loaded.warnings:
+        complain("warning", warning)
+    print(*(printable(f"{each.op_id}/{each.name}") for each in loaded.cases), sep="\n")
+    if report.sampled:
+        complain("note", "these generated cases are a sample; --suite edge lists all")
 
 
 def verify_files(

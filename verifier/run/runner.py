@@ -33,7 +33,7 @@ _BYTES_PER_TIMEOUT = 1 << 30
 """A huge case is allowed the timeout once for each of these."""
 _LONG_SUM, _LARGE_TENSOR = 1 << 10, 1 << 14
 _DEPENDS = "the result depends on the subgroup size"
-_NO_ROOM = re.compile(
+NO_ROOM = re.compile(
     r"out ?of ?memory|lack of memory|not enough memory|no room for|resource_exhausted|bad_alloc"
     r"|(can't|cannot|failed to|unable to) allocate",
     re.IGNORECASE,
@@ -118,7 +118,7 @@ def _attempt(
     except Fault as fault:
         result.status, result.reason = "fail", str(fault)
     except (KernelError, Unavailable) as error:
-        if isinstance(case, Case) and case.overflow and _NO_ROOM.search(str(error)):
+        if isinstance(case, Case) and case.overflow and NO_ROOM.search(str(error)):
             result.status, result.reason = "inapplicable", f"the case is too large here: {error}"
         elif isinstance(error, Unavailable):
             raise

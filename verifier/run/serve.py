@@ -1,8 +1,5 @@
 """The worker process's side: hosts one backend and answers the runner's requests."""
 
-import faulthandler
-import os
-import signal
 import sys
 import traceback
 from contextlib import ExitStack, suppress
@@ -30,7 +27,6 @@ from opgauge.spec.errors import InvalidInput, Unavailable, Unsupported
 from opgauge.spec.signature import Call
 from opgauge.spec.views import View
 
-SAFE_PATH_MARK = "opgauge"
 _EXPECTED = (Unsupported, Unavailable, InvalidInput, CompileError, Fault)
 # Slips in Python code leave a process usable. Others, like a CUDA error, may outlast the case.
 _HARMLESS = (ValueError, TypeError, AssertionError, LookupError, NameError, AttributeError)
@@ -110,11 +106,6 @@ class Host:
 
 
 def serve(connection: Any) -> None:
-    if sys.platform != "win32":
-        os.setsid()  # The watchdog ends this group, with whatever a kernel has started in it.
-    forget_safe_path()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    faulthandler.enable()
     host = Host()
     with suppress(EOFError, ConnectionError):
         while True:
@@ -129,12 +120,6 @@ def serve(connection: Any) -> None:
                 sys.stdout.flush()
             connection.send(reply)
     host.close()
-
-
-def forget_safe_path() -> None:
-    """The setting that a worker starts under must not reach the processes that users start."""
-    if os.environ.get("PYTHONSAFEPATH") == SAFE_PATH_MARK:
-        del os.environ["PYTHONSAFEPATH"]
 
 
 def digests_of(tensors: Tensors) -> dict[str, int]:

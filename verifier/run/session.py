@@ -1,7 +1,7 @@
 """A run of many cases on several backends."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 from opgauge.backends.interface import BackendSpec
 from opgauge.cases.case import Case, UnsupportedCase
@@ -11,7 +11,7 @@ from opgauge.results import Result
 from opgauge.run.replay import replay_command
 from opgauge.run.runner import Settings, run_case
 from opgauge.run.waivers import Waivers
-from opgauge.run.worker import Worker
+from opgauge.run.worker import Worker, Workers
 from opgauge.spec.errors import Unavailable
 
 
@@ -20,18 +20,21 @@ def started(
     required: Sequence[BackendSpec], optional: Sequence[BackendSpec] = ()
 ) -> Iterator[tuple[list[Worker], list[str]]]:
     """Running workers, and why any optional backend is not among them."""
-    with ExitStack() as stack:
-        spawned = [stack.enter_context(Worker(spec)) for spec in (*required, *optional)]
-        workers, missing = [], []
-        for worker in spawned:
-            try:
-                worker.wait_until_started()
-                workers.append(worker)
-            except Unavailable as reason:
-                if worker.spec in required:
-                    raise
-                missing.append(str(reason))
-        yield workers, missing
+    with Workers() as workers:
+        yield running(workers, required, optional)
+
+
+def running(
+    workers: Workers, required: Sequence[BackendSpec], optional: Sequence[BackendSpec]
+) -> tuple[list[Worker], list[str]]:
+    workers.start([*required, *optional])
+    found, missing = [workers.get(spec) for spec in required], []
+    for spec in optional:
+        try:
+            found.append(workers.get(spec))
+        except Unavailable as reason:
+            missing.append(str(reason))
+    return found, missing
 
 
 def run(
@@ -39,7 +42,6 @@ def run(
     workers: Sequence[Worker],
     settings: Settings,
     waivers: Waivers | None = None,
-    stop_early: bool = False,
 ) -> Iterator[Result]:
     for case in cases:
         for worker in workers:
@@ -53,8 +55,6 @@ def run(
             if waivers and result.was_judged:
                 result.expected_failure = waivers.reason_for(result, worker.device.name)
             yield result
-            if stop_early and result.is_bad:
-                return
 
 
 def second_round(

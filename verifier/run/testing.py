@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,6 @@ from typing import Any, Literal, TypeAlias
 
 import pytest
 
-from opgauge.backends.interface import BackendSpec
 from opgauge.backends.python.function import FunctionBackend
 from opgauge.cases.case import Case, UnsupportedCase
 from opgauge.cases.selection import Selection
@@ -21,11 +19,10 @@ from opgauge.reference.numerics.profiles import profile_named
 from opgauge.reference.ops.op import op_of
 from opgauge.reports.text import explanation, printable
 from opgauge.results import Result
-from opgauge.run import session
 from opgauge.run.in_process import InProcess
 from opgauge.run.runner import Performer, Settings, run_case
 from opgauge.run.targets import Targets
-from opgauge.run.worker import Worker
+from opgauge.run.worker import Workers
 from opgauge.spec.errors import InvalidInput
 from opgauge.spec.expressions import evaluate, names_of
 
@@ -65,19 +62,6 @@ def _as_options(limit: Limit) -> list[str]:
         return [limit] if isinstance(limit, str) else list(limit)
     listed = {n: each if isinstance(each, list | tuple) else [each] for n, each in limit.items()}
     return [f"{name}={json.dumps(values)[1:-1]}" for name, values in listed.items()]
-
-
-@dataclass
-class Workers:
-    """One for each backend that this pytest process has used."""
-
-    stack: ExitStack
-    running: dict[BackendSpec, Worker] = field(default_factory=dict)
-
-    def get(self, spec: BackendSpec) -> Worker:
-        if spec not in self.running:
-            [self.running[spec]], _ = self.stack.enter_context(session.started([spec]))
-        return self.running[spec]
 
 
 @dataclass(frozen=True)

@@ -1,43 +1,38 @@
 """The runner's side of a worker process, which it replaces after a crash or a hang."""
 
-import multiprocessing
-import os
-import signal
-import subprocess
-import sys
-from contextlib import suppress
-from multiprocessing.connection import wait
-from multiprocessing.context import SpawnProcess
-from multiprocessing.process import BaseProcess
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from typing import Any, Self, cast
 
 from opgauge.backends.interface import BackendSpec, Device, Variant
 from opgauge.backends.timing import Timing
-from opgauge.run import watchdog
 from opgauge.run.arena import Arena
-from opgauge.run.serve import SAFE_PATH_MARK, KernelError, Ran, forget_safe_path, serve
+from opgauge.run.child import Child
+from opgauge.run.serve import KernelError, Ran, serve
 from opgauge.spec.errors import Unavailable
 from opgauge.spec.signature import Call
 from opgauge.spec.views import View
 
 SETUP_TIMEOUT = 600.0
 """Seconds allowed for starting a backend or compiling, which `--timeout` does not cover."""
-_CLOSING_SECONDS = 2.0
 
 
 class Worker:
-    def __init__(self, spec: BackendSpec) -> None:
-        self.spec = spec
-        self._process: BaseProcess | None = None
+    def __init__(self, spec: BackendSpec, method: str = "spawn") -> None:
+        """Its first process starts by this method of `multiprocessing`. Others are spawned."""
+        self.spec, self._method = spec, method
+        self._child: Child | None = None
 
     def __enter__(self) -> Self:
-        self._spawn()
+        self._start(self._method)
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._stop()
 
     def wait_until_started(self) -> None:
+        if hasattr(self, "device"):
+            return
         try:
             self.device: Device = self._receive(SETUP_TIMEOUT)
         except (KernelError, Unavailable) as error:
@@ -70,76 +65,62 @@ class Worker:
         return cast(str | None, self._request(SETUP_TIMEOUT, "excuse", arena))
 
     def _request(self, timeout: float, method: str, *args: object) -> Any:
-        if self._process is None:
-            self._spawn()
+        if self._child is None:
+            self._start("spawn")
             self._receive(SETUP_TIMEOUT)
-        # The missing reply will say how it died. On macOS, `lend` notices with a RuntimeError.
-        with suppress(ConnectionError, RuntimeError):
-            self._connection.send((method, args))
-            for arena in (each for each in args if isinstance(each, Arena)):
-                arena.lend(self._connection)
+        self._send(method, *args)
         return self._receive(timeout)
 
-    def _spawn(self) -> None:
-        self._connection, theirs = multiprocessing.Pipe()
-        process = SpawnProcess(target=serve, args=(theirs,))
-        # Python would start with the working folder on its path, where a user's `select.py` or
-        # `random.py` hides the standard library's.
-        os.environ.setdefault("PYTHONSAFEPATH", SAFE_PATH_MARK)
-        process.start()
-        forget_safe_path()
-        theirs.close()
-        self._watchdog = subprocess.Popen(
-            [sys.executable, "-I", "-S", watchdog.__file__, str(process.pid)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            bufsize=0,
-            start_new_session=True,  # Out of reach of a signal to the runner's whole group.
-        )
-        self._process, self._busy = process, True
-        self._connection.send(("start", (self.spec,)))
+    def _start(self, method: str) -> None:
+        self._child = Child(serve, method)
+        self._send("start", self.spec)
+
+    def _send(self, method: str, *args: object) -> None:
+        assert self._child is not None
+        # The missing reply will say how it died. On macOS, `lend` notices with a RuntimeError.
+        with suppress(ConnectionError, RuntimeError):
+            self._child.connection.send((method, args))
+            for arena in (each for each in args if isinstance(each, Arena)):
+                arena.lend(self._child.connection)
 
     def _receive(self, timeout: float) -> Any:
-        assert self._process is not None
-        self._busy = True
-        if not wait([self._connection, self._process.sentinel], timeout):
-            self._stop()
-            raise KernelError(f"timed out: the kernel hung for {timeout:g} s (see --timeout)")
+        assert self._child is not None
         try:
-            reply = self._connection.recv()
-        except (EOFError, ConnectionError):
-            self._busy = False
-            raise KernelError(f"the kernel's process crashed: {_ending(self._stop())}") from None
-        self._busy = False
+            reply = self._child.receive(timeout)
+        except TimeoutError:
+            self._stop()
+            raise KernelError(
+                f"timed out: the kernel hung for {timeout:g} s (see --timeout)"
+            ) from None
+        except EOFError:
+            raise KernelError(f"the kernel's process crashed: {self._stop()}") from None
         if isinstance(reply, KernelError) and reply.spoils_worker:
             self._stop()
         if isinstance(reply, Exception):
             raise reply
         return reply
 
-    def _stop(self) -> int:
-        """End the process and all that it started. Returns its exit code."""
-        process, self._process = self._process, None
-        if process is None:
-            return 0
-        self._connection.close()
-        if not self._busy:
-            process.join(_CLOSING_SECONDS)
-        assert self._watchdog.stdin is not None
-        with self._watchdog:
-            with suppress(OSError):
-                self._watchdog.stdin.write(b".")
-            process.join(_CLOSING_SECONDS)
-            process.kill()
-            process.join()
-        return process.exitcode or 0
+    def _stop(self) -> str | None:
+        child, self._child = self._child, None
+        return child.stop() if child else None
 
 
-def _ending(code: int) -> str:
-    if code > 0xFF:  # Windows has no signals, and reports a crash as a status like 0xC0000005.
-        return f"exit status 0x{code:X}"
-    if code >= 0:
-        return f"exit status {code}"
-    name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
-    hint = ", perhaps for lack of memory" if name == "SIGKILL" else ""
-    return f"{name}, {signal.strsignal(-code)}{hint}"
+class Workers(ExitStack):
+    """One for each backend that this process uses."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._all: dict[BackendSpec, Worker] = {}
+
+    def start(self, specs: Iterable[BackendSpec], method: str = "spawn") -> None:
+        """Without waiting for them."""
+        for spec in specs:
+            if spec not in self._all:
+                self._all[spec] = self.enter_context(Worker(spec, method))
+
+    def get(self, spec: BackendSpec) -> Worker:
+        """Raises `Unavailable` if it cannot start."""
+        self.start([spec])
+        worker = self._all.pop(spec)  # So that one which fails is started anew next time.
+        worker.wait_until_started()
+        return self._all.setdefault(spec, worker)

@@ -1,0 +1,1 @@
+"""Sharing the work of one `verify` among processes."""
