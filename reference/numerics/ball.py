@@ -29,6 +29,7 @@ class Ball:
     """Where the radius is so wide that being inside it shows nothing."""
     known_size: Array | None = None
     known_bounded: bool | None = None
+    known_nonnegative: bool = False
 
     @classmethod
     def between(cls, value: Array, low: Array, high: Array) -> "Ball":
@@ -67,7 +68,7 @@ class Ball:
 
     @property
     def nonnegative(self) -> bool:
-        return isinstance(self.floor, float) and self.floor >= 0
+        return self.known_nonnegative or (isinstance(self.floor, float) and self.floor >= 0)
 
     @property
     def unrounded(self) -> Radius:
@@ -120,6 +121,12 @@ class Ball:
             floor if self.bounded else self.xp.where(self.radius < math.inf, floor, -math.inf)
         )
         return self
+
+    def keep_positive(self, least: Callable[[], Array]) -> "Ball":
+        """It is not negative, nor below `least`, which is worth finding if the radius is wide."""
+        xp, self.known_nonnegative = self.xp, self.bounded
+        wide = (self.radius > self.size / 2) & (self.size > 0)
+        return self.keep_above(xp.where(wide, least(), 0.0) if xp.any(wide) else 0.0)
 
     def doubt(self, mask: Array) -> "Ball":
         """Mark more elements as undecided."""

@@ -25,12 +25,28 @@ def as_rows(terms: Array, axes: Axes) -> Array:
     return xp.reshape(moved, (math.prod(moved.shape[: moved.ndim - len(axes)]), count(terms, axes)))
 
 
+def _each_addition(profile: Profile) -> float:
+    """Only worst-case lets the additions of a sum round to the farther neighbour."""
+    return profile.working.ulp * (1.0 if profile.any_order else 0.5)
+
+
 def growth(n: Array, profile: Profile) -> Array:
-    """The most that a sum of `n` terms is off by in any order, over the sum of their magnitudes."""
-    xp, ulp = namespace(n), profile.working.ulp
-    # Only worst-case lets the additions of a sum round to the farther neighbour.
-    each_addition = ulp if profile.any_order else ulp / 2
-    return xp.expm1(xp.maximum(n - 1, 0.0) * math.log1p(each_addition))
+    """The most that a sum of `n` terms is off by in any order, over the sum of their magnitudes.
+
+    Rounding to nearest never adds more than the smaller operand, so its errors do not compound.
+    """
+    xp, each = namespace(n), _each_addition(profile)
+    additions = xp.maximum(n - 1, 0.0)
+    return xp.expm1(additions * math.log1p(each)) if profile.any_order else additions * each
+
+
+def least_sum(terms: Array, axes: Axes, profile: Profile) -> Array:
+    """Of terms that are not negative. No partial sum exceeds the result, so each addition loses
+    at most a rounding of that.
+    """
+    n = count(terms, axes)
+    kept = total(terms, axes) - n * profile.underflow
+    return namespace(terms).maximum(kept, 0.0) / (1 + max(n - 1, 0) * _each_addition(profile))
 
 
 def sum_error(size: Array, n: int, profile: Profile) -> Array:

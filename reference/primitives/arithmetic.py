@@ -141,7 +141,11 @@ class Divide(Rounded):
 
     def moved(self, rules: Bounded, value: Array, a: Ball, b: Ball) -> Radius:
         nearest, usable = self._divisor(rules.profile, b)
-        return (a.radius + abs(value) * b.radius) / rules.xp.where(usable, nearest, math.nan)
+        xp, shift = rules.xp, b.radius
+        if not (b.floor is None or isinstance(b.floor, float)):
+            # It can fall only to its floor, and rising cannot take away more than the quotient.
+            shift = xp.minimum(shift, xp.maximum(b.size - nearest, shift * nearest / b.reach))
+        return (a.radius + abs(value) * shift) / xp.where(usable, nearest, math.nan)
 
     def limit(self, rules: Bounded, result: Ball, a: Ball, b: Ball) -> None:
         result.floor = 0.0 if a.nonnegative and b.nonnegative else None

@@ -19,6 +19,7 @@ from opgauge.reference.numerics.sums import (
     as_rows,
     count,
     growth,
+    least_sum,
     sum_error,
     total,
     welford_error,
@@ -107,7 +108,9 @@ class Sum(Reduction):
             ends = (self.compute(rules.xp, end, axes=axes) for end in (x.low, x.high))
             return Ball(value) if x.exact else Ball.between(value, *ends)
         ball = rules.result(value, self.radius(rules, x, axes)[0], 0)
-        return ball.keep_above(0.0) if x.nonnegative else ball
+        if not x.nonnegative:
+            return ball
+        return ball.keep_positive(lambda: least_sum(x.low, axes, rules.profile))
 
     def noise(
         self, member: Member, x: Array, *, axes: Axes, averages: bool = False, shifts: bool = False
@@ -145,9 +148,11 @@ class Mean(Reduction):
         moved, size = SUM.radius(rules, x, axes)
         # A kernel may scale each term by 1 / n, so one rounding of the division falls on them all.
         moved = (moved + profile.rounding * profile.working.ulp * size) / n
-        ball = rules.result(value, moved, divide.accuracy(profile).ulps - profile.rounding)
+        ulps = divide.accuracy(profile).ulps
+        ball = rules.result(value, moved, ulps - profile.rounding)
         if x.nonnegative or (x.floor is not None and xp.all(x.full(x.floor) >= 0)):
-            ball.keep_above(0.0)
+            share = (1 - ulps * profile.working.ulp) / (n or 1)
+            ball.keep_positive(lambda: least_sum(x.low * share, axes, profile))
         return ball
 
     def noise(self, member: Member, x: Array, *, axes: Axes, welford: bool = False) -> Array:
@@ -183,10 +188,10 @@ class Variance(Reduction):
         noise: Radius = 0.0
         if not x.exact:  # A standard deviation moves by no more than the RMS of the changes.
             noise = xp.sqrt(MEAN.compute(xp, xp.square(x.full(x.radius)), axes=axes))
-        either_way = about_true_mean.radius + running + noise * (2 * std_dev + noise)
+        either_way = running + noise * (2 * std_dev + noise)
         # Deviations from a wrong mean have a larger mean square, never a smaller one.
-        ball = rules.result(value, either_way + xp.square(mean.radius), 0)
-        return ball.keep_above(xp.maximum(value - either_way, 0.0))
+        ball = rules.result(value, about_true_mean.radius + either_way + xp.square(mean.radius), 0)
+        return ball.keep_above(xp.maximum(about_true_mean.low - either_way, 0.0))
 
     def noise(self, member: Member, x: Array, mean: Array, *, axes: Axes) -> Array:
         xp, squares = member.xp, square.noise(member, subtract.noise(member, x, mean))

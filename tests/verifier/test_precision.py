@@ -154,6 +154,25 @@ def test_a_sum_held_in_bfloat16_needs_bfloat16():
     assert statuses == ["fail", "pass"]
 
 
+@pytest.mark.parametrize("spread", [0.0, 0.1, 1.0])
+@pytest.mark.parametrize(
+    ("held_in", "width"), [("bfloat16", 512), ("bfloat16", 4096), ("float16", 4096)]
+)
+@pytest.mark.parametrize("op", ["Softmax", "LpNormalization", "RMSNormalization"])
+def test_a_sum_that_loses_most_of_its_terms_still_limits_a_quotient(op, held_in, width, spread):
+    x = (1 + spread * normal(8, width)).astype(held_in).astype("float32")
+    terms = np.exp(x - x.max(-1, keepdims=True)) if op == "Softmax" else x * x
+    stalled = np.cumsum(terms.astype(held_in), -1, held_in)[:, -1:].astype("float32")
+    inputs = [x, np.ones(width, "float32")] if op == "RMSNormalization" else [x]
+    for total in stalled, terms.sum(-1, keepdims=True):
+        mean = total / width if op == "RMSNormalization" else total
+        y = terms / total if op == "Softmax" else x / np.sqrt(mean)
+        assert check(op, inputs, y, accumulate=held_in).status != "fail"
+    y[3, column := int(np.argmax(y[3]))] *= 50
+    [result] = check(op, inputs, y, accumulate=held_in).outputs
+    assert (result.status, result.mismatches, result.worst.index) == ("fail", 1, [3, column])
+
+
 def test_a_float16_rounding_survives_a_bfloat16_store():
     """Their grids do not nest, so the store does not absorb it."""
     x, y, gate = np.array([[1, 0], [1, 3e-8], [1, 1]], bfloat16)
