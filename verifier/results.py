@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError
 from pydantic_core import to_json
@@ -19,6 +19,7 @@ Test: TypeAlias = Literal["derived", "declared", "bias", "noise"]
 ONLY_ON_VIEWS = "the same inputs pass when contiguous"
 """How the reason ends when a kernel is wrong only on views."""
 SANITIZER = "sanitizer"
+_USUAL = {"accumulate": "float32", "tolerance": "both"}
 
 
 class Record(BaseModel):
@@ -133,6 +134,11 @@ class Result(Record):
         return f"{self.op_name}/{self.case}"
 
     @property
+    def label(self) -> str:
+        """What tells it from the other results of its backend."""
+        return self.title
+
+    @property
     def elements(self) -> int:
         """Of the inputs."""
         return sum(map(math.prod, self.shapes.values()))
@@ -169,8 +175,31 @@ class Report(Record):
     """The device of each backend."""
     results: Sequence[Result] = []
 
+    command: ClassVar[str]
+    """That writes it."""
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that its verdicts depend on."""
+        return {}
+
     def results_of(self, backend: str) -> list[Result]:
         return [result for result in self.results if result.backend == backend]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        with located(str(path)):
+            return cls.of(read_json(path))
+
+    @classmethod
+    def of(cls, document: Any) -> Self:
+        try:
+            return cls.model_validate(document)
+        except ValidationError as error:
+            keys, problem = first_problem(error)
+            raise InvalidInput(
+                f"not a report of `{cls.command}`: {field_path(keys)}: {problem}"
+            ) from None
 
 
 class Sanitized(Record):
@@ -192,6 +221,7 @@ class Sanitized(Record):
 
 
 class RunReport(Report):
+    command = "verify"
     profile: str
     accumulate: str
     tolerance: str
@@ -203,20 +233,14 @@ class RunReport(Report):
     results: list[Result] = []
 
     @property
-    def precision(self) -> str:
-        accumulate = "" if self.accumulate == "float32" else f", accumulate {self.accumulate}"
-        return f"profile {self.profile}{accumulate}"
+    def settings(self) -> dict[str, str]:
+        return {"profile": self.profile, "accumulate": self.accumulate, "tolerance": self.tolerance}
 
-    @classmethod
-    def read(cls, path: Path) -> "RunReport":
-        with located(str(path)):
-            try:
-                return cls.model_validate(read_json(path))
-            except ValidationError as error:
-                keys, problem = first_problem(error)
-                raise InvalidInput(
-                    f"not a report of `verify`: {field_path(keys)}: {problem}"
-                ) from None
+    @property
+    def precision(self) -> str:
+        """The profile, and the other settings where they are not the defaults."""
+        chosen = (f"{n} {value}" for n, value in self.settings.items() if value != _USUAL.get(n))
+        return ", ".join(chosen)
 
 
 def _encodable(value: Any) -> Any:

@@ -36,6 +36,38 @@ def browser(missing):
     return "browser"
 
 
+@pytest.fixture(scope="module")
+def chromium(browser):
+    from playwright.sync_api import sync_playwright
+
+    from opgauge.backends.webgpu.browser import launch
+
+    with sync_playwright() as playwright:
+        yield launch(playwright.chromium)
+
+
+@pytest.fixture
+def visit(chromium, tmp_path):
+    """Opens a file in the scratch folder, which must raise no error and ask for no other."""
+    problems, contexts = [], []
+
+    def open_page(name="report.html", hash="", width=1200, **options):
+        url = (tmp_path / name).as_uri()
+        contexts.append(chromium.new_context(viewport={"width": width, "height": 800}, **options))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(15_000)
+        page.on("request", lambda request: request.url == url or problems.append(request.url))
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda message: problems.append(message.text))
+        page.goto(url + hash)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not problems
+
+
 @pytest.fixture
 def launch(tmp_path, verify):
     """Verifies a shader and launch file, written from text, on GatedAdd or on given cases."""

@@ -45,7 +45,14 @@ def test_figures_follow_from_the_time(bench, tmp_path, request, backend):
     assert ("software adapter" in done.stdout) == bool(done.report["software"]) == software
     page = (tmp_path / "out.html").read_text("utf-8")
     assert "GatedAdd/&lt;main&gt;" in page
-    assert "<rect" in page
+    assert f"{result['microseconds']:,.1f} us" in page
+    assert f"IQR {result['spread']:.1%}" in page and f"IQR {result['spread']:.1%}" in done.stdout
+
+
+def test_two_backends_get_a_ratio(bench, wgpu):
+    done = bench("--backend", "numpy", "--backend", wgpu, "--primary")
+    fast, slow = sorted(each["microseconds"] for each in done.report["results"])
+    assert f"\nwgpu is {slow / fast:,.2f}x as " in done.stdout
 
 
 def test_tuning_skips_what_the_kernel_ignores(bench, wgpu):

@@ -27,17 +27,25 @@ class Measurement(Result):
         return " ".join([self.title, *(f"{name}={value}" for name, value in self.tunables.items())])
 
     @property
-    def figures(self) -> str:
-        if self.microseconds is None:
-            return self.status
-        parts = [f"{self.microseconds:,.1f} us +/-{self.spread:.1%}"]
+    def time(self) -> str:
+        return f"{self.microseconds:,.1f} us"
+
+    @property
+    def remarks(self) -> list[str]:
+        """What follows the time."""
+        parts = [f"IQR {self.spread:.1%}"] if self.spread is not None else []
         parts += [f"{self.gigabytes_per_second:,.1f} GB/s"] if self.gigabytes_per_second else []
         parts += [f"{self.share_of_copy:.0%} of a copy"] if self.share_of_copy else []
         parts += [f"{self.gflops:,.1f} GFLOP/s"] if self.gflops else []
-        return ", ".join(parts + ["best"] * self.best)
+        return parts + ["best"] * self.best
+
+    @property
+    def figures(self) -> str:
+        return self.status if self.microseconds is None else ", ".join([self.time, *self.remarks])
 
 
 class BenchReport(Report):
+    command = "bench"
     software: list[str]
     """The backends whose adapter runs on the CPU, so that their times say nothing of a GPU."""
     results: list[Measurement] = []

@@ -44,7 +44,7 @@ def bench(
     timeout: options.Timeout = 60.0,
     max_size: options.MaxSize = "4GiB",  # type: ignore[assignment]
     json: Annotated[Path | None, Option(metavar="FILE", help="Write the results as JSON.")] = None,
-    html: Annotated[Path | None, Option(metavar="FILE", help="Write them as a chart.")] = None,
+    html: Annotated[Path | None, Option(metavar="FILE", help="Write them as a web page.")] = None,
     plugin: options.PluginFiles = None,
 ) -> None:
     """Verify each benchmark case, and time those that pass."""
@@ -57,6 +57,8 @@ def bench(
     from opgauge.functions.finding import find_op
     from opgauge.judge.judge import Rules
     from opgauge.reference.numerics.profiles import profile_named
+    from opgauge.reports.columns import columns_of
+    from opgauge.reports.ratios import SideBySide
     from opgauge.run import session
     from opgauge.run.plugins import load_plugins
     from opgauge.run.runner import Settings
@@ -100,6 +102,8 @@ def bench(
                     show(f"  {found.label}: {found.figures}")
                     for line in explanation(found.model_copy(update={"unguarded": []})):
                         show(f"      {line}")
+        for line in SideBySide.of(columns_of({"": report})).lines():
+            show(line)
     conclude(report)
 
 

@@ -54,7 +54,7 @@ def _diagnose(
     levels, got = np.zeros(got.shape, np.uint8), to_numpy(got)
     for each in summaries:
         judge.reference(each.tile).part(result.name, levels)[...] = each.grades.levels
-    result.picture = picture(levels, sum(each.grades.histogram for each in summaries))
+    result.picture = picture(levels, sum(each.grades.histogram for each in summaries), got)
     yield _widened(got, judge.call.dtype)
     if (is_partial or result.mismatches >= _FEWEST) and not result.stricter_than_op:
         wrong = levels >= WRONG

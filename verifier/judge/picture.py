@@ -11,9 +11,19 @@ from opgauge.spec.formats import FLOAT32, Array
 from opgauge.spec.shapes import ceil_div
 from opgauge.spec.tiles import as_matrix
 
-LEVELS = ("undecided", "≤ 0.01", "≤ 0.1", "≤ 1", "≤ 10", "≤ 100", "≤ 1,000", "> 1,000", "NaN or ∞")
+LEVELS = (
+    "undecided",
+    "up to 0.01",
+    "up to 0.1",
+    "up to 1",
+    "1 to 10",
+    "10 to 100",
+    "100 to 1,000",
+    "over 1,000",
+    "NaN or ∞",
+)
 """Of error over allowance."""
-WRONG = LEVELS.index("≤ 10")
+WRONG = LEVELS.index("1 to 10")
 """The lowest level of a mismatch."""
 _EDGES = (-math.inf, 0.01, 0.1, 1, 10, 100, 1000, FLOAT32.max)
 _MOST_ROWS, _MOST_COLUMNS = 32, 96
@@ -38,7 +48,11 @@ class Grades(NamedTuple):
         return cls(histogram, np.count_nonzero(counts) - 1)
 
 
-def picture(levels: Array, histogram: Array) -> Picture:
+def picture(levels: Array, histogram: Array, got: Array) -> Picture:
+    if histogram[-1]:  # Any error is infinitely many times an allowance of zero.
+        is_finite = (levels == len(LEVELS) - 1) & np.isfinite(got)
+        levels, moved = levels - is_finite, np.count_nonzero(is_finite)
+        histogram = np.append(histogram[:-2], histogram[-2:] + np.array([moved, -moved]))
     matrix = as_matrix(levels)
     rows, columns = matrix.shape
     cell = _cell_extent(rows, _MOST_ROWS), _cell_extent(columns, _MOST_COLUMNS)

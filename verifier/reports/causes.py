@@ -35,7 +35,8 @@ def without_figures(text: str) -> str:
 def common_reason(result: Result) -> str:
     """The result's reason, less what is particular to its case: figures, and its file's name."""
     file_name = quote(result.case, safe="", errors="replace")
-    return without_figures(re.sub(rf"(?<=[/\\]){re.escape(file_name)}\.", "*.", result.reason))
+    reason = result.reason.replace(f"/{file_name}.", "/*.").replace(f"\\{file_name}.", "\\*.")
+    return without_figures(reason)
 
 
 def group_failures(results: Iterable[Result]) -> list[Group]:

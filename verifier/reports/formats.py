@@ -48,10 +48,12 @@ JUNIT = Format(
 )
 HTML = Format(
     "a page of results",
-    lambda report: page([report]),
+    lambda report: page({"": report}),
     partial(_has_in_head, b"<title>opgauge results</title>"),
 )
 BENCH_JSON = Format("a JSON report of `bench`", Report.as_json, partial(_has_keys, {"software"}))
 BENCH_HTML = Format(
-    "a page of benchmarks", bench_page, partial(_has_in_head, b"<title>opgauge benchmarks</title>")
+    "a page of benchmarks",
+    lambda report: bench_page({"": report}),
+    partial(_has_in_head, b"<title>opgauge benchmarks</title>"),
 )

@@ -1,68 +1,58 @@
-"""One self-contained web page for any number of runs."""
+"""One self-contained web page for any number of runs. Its parts are in the folder `web`."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from opgauge.bench.results import BenchReport
-from opgauge.judge.picture import LEVELS
+from opgauge.reports.columns import columns_of
 from opgauge.reports.coverage import coverage, objections
-from opgauge.reports.summary import sanitizer_lines
-from opgauge.reports.text import explanation, printable
-from opgauge.results import Result, RunReport
+from opgauge.reports.page_data import page_data
+from opgauge.reports.ratios import SideBySide
+from opgauge.reports.summary import closing_lines, coverage_lines, inputs_of
+from opgauge.reports.text import counted, printable
+from opgauge.results import Report, RunReport
 
 _TEMPLATES = Environment(
-    loader=PackageLoader(__package__, ""),
+    loader=PackageLoader(__package__, "web"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
+    finalize=lambda value: printable(value) if type(value) is str else value,
 )
-_TEMPLATES.filters["printable"] = printable
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+_TEMPLATES.globals |= {
+    "asset": lambda name: Markup(files(__package__).joinpath("web", name).read_text("utf-8")),
+    "counted": counted,
+}
 
 
-@dataclass
-class _Column:
-    backend: str
-    device: str
-    held_to: list[str]
-    counts: Counter[str]
-
-
-def bench_page(report: BenchReport) -> str:
-    timed = [each for each in report.results if each.gigabytes_per_second]
-    top = max(
-        (max(m.gigabytes_per_second or 0, m.copy_gigabytes_per_second or 0) for m in timed),
-        default=1,
-    )
-    return _TEMPLATES.get_template("bench.html").render(
-        report=report, top=top, objections=objections(report)
-    )
-
-
-def page(reports: Sequence[RunReport]) -> str:
-    columns: list[_Column] = []
-    rows: dict[tuple[str, int], dict[int, Result]] = defaultdict(dict)
-    for report in reports:
-        for backend in dict.fromkeys(result.backend for result in report.results):
-            results = report.results_of(backend)
-            repeats: Counter[str] = Counter()  # Two files may each have a case of one name.
-            for result in results:
-                rows[result.title, repeats[result.title]][len(columns)] = result
-                repeats[result.title] += 1
-            counts = Counter(result.outcome for result in results)
-            conversions = (f"conversions {each}" for each in coverage(results).conversions)
-            held_to = [report.precision, *conversions]
-            columns.append(_Column(backend, report.devices.get(backend, ""), held_to, counts))
-    bad_first = sorted(rows.items(), key=lambda row: not any(r.is_bad for r in row[1].values()))
+def page(runs: Mapping[str, RunReport]) -> str:
+    """The runs are by the names of their files."""
+    columns = columns_of(runs)
+    by_column = [column.report.results_of(column.backend) for column in columns]
     return _TEMPLATES.get_template("results.html").render(
-        objections=[objection for report in reports for objection in objections(report)],
-        sanitized=[line for r in reports if r.sanitized for line in sanitizer_lines(r.sanitized)],
-        columns=columns,
-        rows=[(title, cells) for (title, _), cells in bad_first],
-        outcomes=list(dict.fromkeys(outcome for column in columns for outcome in column.counts)),
-        levels=LEVELS,
-        explanation=lambda result: explanation(result.model_copy(update={"replay": None})),
+        objections=[*_objections(runs)],
+        total=Counter(result.outcome for results in by_column for result in results),
+        backends=[
+            (column, Counter(r.outcome for r in results), coverage_lines(coverage(results), False))
+            for column, results in zip(columns, by_column, strict=True)
+        ],
+        closing={run: [*closing_lines(report)] for run, report in runs.items()},
+        data=page_data(runs, columns),
     )
+
+
+def bench_page(runs: Mapping[str, BenchReport]) -> str:
+    return _TEMPLATES.get_template("bench.html").render(
+        objections=[*_objections(runs)], table=SideBySide.of(columns_of(runs)), inputs_of=inputs_of
+    )
+
+
+def _objections(runs: Mapping[str, Report]) -> Iterator[str]:
+    for run, report in runs.items():
+        yield from (f"{run}: {each}" if len(runs) > 1 else each for each in objections(report))

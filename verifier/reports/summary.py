@@ -8,7 +8,7 @@ from typing import Any
 from opgauge.reports.causes import Group
 from opgauge.reports.coverage import Coverage, commonest
 from opgauge.reports.text import counted, explanation
-from opgauge.results import Sanitized
+from opgauge.results import Result, RunReport, Sanitized
 
 # With these, the end of a run fits a tall terminal however much went wrong.
 _LINES_OF_GROUPS = 36
@@ -20,13 +20,23 @@ _MOST_ATTRIBUTES = 12
 _LONGEST_HEADLINE = 100
 
 
-def headline(group: Group) -> str:
+def headline(group: Group, label: str | None = None) -> str:
+    """`label` stands for the backend's name."""
     first = group.results[0]
     count = counted(len(group.results), "error" if first.status == "error" else "failure")
     # Anything but wrong values is told by its reason, which follows in full.
     is_told = first.status == "error" or not group.cause.startswith(f"{first.op_name} ")
     cause = group.cause.partition(": ")[0] if is_told else group.cause
-    return f"{count} on {first.backend}: {_clipped(cause)}"
+    return f"{count} on {label or first.backend}: {_clipped(cause)}"
+
+
+def inputs_of(result: Result) -> str:
+    shapes = ", ".join(f"{name}{shape}" for name, shape in result.shapes.items())
+    return " ".join(filter(None, [result.dtype, shapes]))
+
+
+def attribute(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def failure_lines(groups: Sequence[Group], every: bool) -> Iterator[str]:
@@ -34,8 +44,7 @@ def failure_lines(groups: Sequence[Group], every: bool) -> Iterator[str]:
     shown = room = 0
     for group in groups:
         smallest = group.smallest
-        inputs = ", ".join(f"{name}{shape}" for name, shape in smallest.shapes.items())
-        lines = [f"smallest: {smallest.title}, {smallest.dtype} {inputs}", *explanation(smallest)]
+        lines = [f"smallest: {smallest.title}, {inputs_of(smallest)}", *explanation(smallest)]
         block = [headline(group), *(f"    {line}" for line in lines), ""]
         room += len(block)
         if shown and room > _LINES_OF_GROUPS and not every:
@@ -53,8 +62,9 @@ def failure_lines(groups: Sequence[Group], every: bool) -> Iterator[str]:
 def coverage_lines(covered: Coverage, every: bool) -> Iterator[str]:
     many = len(covered.ops) > 1
     if covered.ops:
-        dtypes = _tally(covered.dtypes)
-        yield f"judged: {f'{len(covered.ops)} ops' if many else covered.ops[0]} in {dtypes}"
+        dtypes = f" in {_tally(covered.dtypes)}" if covered.dtypes else ""
+        yield f"judged: {f'{len(covered.ops)} ops' if many else covered.ops[0]}{dtypes}"
+    if covered.dtypes:  # Reports from the first release have none of this.
         yield f"layouts: {_tally(covered.layouts)}"
         if covered.conversions:
             yield f"conversions: {_tally(covered.conversions, '; ')}"
@@ -75,6 +85,17 @@ def coverage_lines(covered: Coverage, every: bool) -> Iterator[str]:
     for caveat, results in covered.caveats.items():
         example = f"{'such as ' if len(results) > 1 else ''}{results[0].title}"
         yield f"passed with a note ({len(results):,}): {caveat}; {example}"
+
+
+def closing_lines(report: RunReport) -> Iterator[str]:
+    """What concerns the whole run, and no one backend."""
+    if report.sanitized:
+        yield from sanitizer_lines(report.sanitized)
+    if unmatched := report.unmatched_failures:
+        entries = counted(len(unmatched), "expected failure")
+        yield f"no judged case matches {entries}: {', '.join(unmatched)}"
+    if report.sampled:
+        yield "Only a sample of the generated cases ran. --op NAME --suite edge runs more."
 
 
 def sanitizer_lines(sanitized: Sanitized) -> Iterator[str]:
@@ -102,7 +123,7 @@ def _tally(counts: Counter[str], separator: str = ", ") -> str:
 def _values(values: list[Any], most: int) -> str:
     are_numbers = all(isinstance(value, int | float) for value in values)
     ordered = sorted(values) if are_numbers else values
-    spelt = [f"{each:g}" if isinstance(each, float) else str(each) for each in ordered]
+    spelt = [*map(attribute, ordered)]
     if len(values) <= most:
         return ", ".join(spelt)
     return f"({len(values)} values{f', {spelt[0]} to {spelt[-1]}' if are_numbers else ''})"

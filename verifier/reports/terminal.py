@@ -11,8 +11,8 @@ from rich.text import Text
 
 from opgauge.reports.causes import group_failures
 from opgauge.reports.coverage import coverage
-from opgauge.reports.summary import coverage_lines, failure_lines, sanitizer_lines
-from opgauge.reports.text import counted, printable
+from opgauge.reports.summary import closing_lines, coverage_lines, failure_lines
+from opgauge.reports.text import printable
 from opgauge.results import Result, RunReport
 
 _STYLES = {
@@ -72,16 +72,8 @@ class Terminal:
             self.console.print(Text(printable(f"{backend} on {device}: ")) + Text(", ").join(parts))
             for line in coverage_lines(coverage(results), self.verbose):
                 self.console.print(f"    {printable(line)}")
-        for line in sanitizer_lines(report.sanitized) if report.sanitized else ():
+        for line in closing_lines(report):
             self.console.print(printable(line))
-        if unmatched := report.unmatched_failures:
-            entries = counted(len(unmatched), "expected failure")
-            line = f"no judged case matches {entries}: {', '.join(unmatched)}"
-            self.console.print(printable(line), style="yellow")
-        if report.sampled:
-            self.console.print(
-                "Only a sample of the generated cases ran. --op NAME --suite edge runs more."
-            )
         self.console.print(f"{report.precision}, {time.monotonic() - self._start:.1f} s")
 
     def _log(self, line: str) -> None:

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 def printable(text: str) -> str:
     """Spell out control characters, which could drive a terminal and are illegal in XML."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
@@ -53,7 +55,7 @@ def spelt_options(options: dict[str, str], in_python: bool = False) -> str:
     return " ".join(f"--{name} {value}" for name, value in options.items())
 
 
-def explanation(result: "Result", in_python: bool = False) -> list[str]:
+def explanation(result: "Result", in_python: bool = False, with_replay: bool = True) -> list[str]:
     lines = result.reason.splitlines()
     if result.expected_failure is not None:
         kind = (
@@ -71,7 +73,7 @@ def explanation(result: "Result", in_python: bool = False) -> list[str]:
         "ignored tunables": result.ignored_tunables,
     }
     lines += [f"{label}: {', '.join(names)}" for label, names in listed.items() if names]
-    return lines + ([f"replay: {result.replay}"] if result.replay else [])
+    return lines + ([f"replay: {result.replay}"] if result.replay and with_replay else [])
 
 
 def details(output: "OutputResult", in_python: bool = False) -> list[str]:
