@@ -56,9 +56,12 @@ PAGE = """\
 
 <!-- Written by benchmarks/detection.py. Edit that, and run it. -->
 
-A planted bug is a wrong kernel, simulated in float32 from an op's own formula. A control is a \
-right one that computes in another way. Both are our own, written alongside the bounds and the \
-cases, so the counts are no estimate of how many real bugs opgauge would find.
+How do we know that a pass means something? We write wrong kernels on purpose, and count how many \
+fail. A **planted bug** is a wrong kernel, simulated in float32 from an op's own formula. A \
+**control** is a right kernel that computes in an unusual way, and must pass.
+
+We wrote both ourselves, alongside the bounds and the cases. So the counts are no estimate of how \
+many real bugs opgauge would find. For some real ones, see [Faults in other projects](faults.md).
 
 This page scores {bundled} of the bundled ops, and the {examples} in [examples](../examples): {ops}.
 
@@ -70,6 +73,10 @@ lists the bugs of any op, and `python benchmarks/detection.py NAME` scores them.
 {totals}
 
 ## Survivors
+
+A survivor is a planted bug that passes every case of a dtype. Many cannot matter in that dtype: \
+rounding a float16 input to float16 changes nothing. Those that need a larger case are gaps in the \
+default suite. A second table explains the reasons.
 
 {survivors}
 
@@ -83,15 +90,17 @@ give. In half precision, rounding the output alone can take nearly all of the bo
 
 ## Other rules
 
-A bug is caught if a rule rejects it on any case. A control is a false alarm if a rule rejects it \
-on any case. These ops have {planted} bugs and {controls} controls.
+Would a fixed tolerance do as well? Here the same kernels are judged by five rules, which the last \
+table defines. A bug is caught if a rule rejects it on any case. A control that a rule rejects on \
+any case is a false alarm. These ops have {planted} bugs and {controls} controls.
 
 On one standard-normal input with 8 rows and a width of 4,096, where many bugs change nothing:
 
 {normal}
 
-A rule that rejects right kernels of an op catches wrong ones for nothing. Over the ops and dtypes \
-in which torch.testing rejects no control, it catches {fair} bugs there. {only_torch}
+If a rule rejects an op's right kernels, it proves nothing by rejecting the wrong ones too. So \
+take only the ops and dtypes in which torch.testing rejects no control. It catches {fair} bugs \
+there. {only_torch}
 
 On one in {step} of the default suite's cases of up to {largest} KiB:
 
@@ -114,11 +123,12 @@ applies a fixture's declared tolerance, and says when a kernel fails that alone.
 
 ## What a pass does not prove
 
-- **Freedom from races.** A missing barrier can give the right answer a million times, above all \
-on a software adapter. Small cases run twice, which catches only the blatant ones.
+- **Freedom from races.** A missing barrier can give the right answer a million times. [The \
+sanitizer](sanitizer.md) finds races in WGSL, in the cases that it runs. For any other kernel, \
+small cases run twice, which catches only the blatant ones.
 - **Other devices.** Compilers differ in what they fuse and flush, and subgroups differ in size.
-- **Other inputs.** The suite samples shapes and values. `opgauge fuzz` samples more, and \
-`--suite huge` has larger tensors.
+- **Other inputs.** The suite samples shapes and values. `opgauge fuzz` samples more, and `--suite \
+huge` has larger tensors.
 - **Other dtypes.** A pass in one says nothing of the code for another.
 - **Views that the kernel was not given.** A backend that takes no [views](cases.md#views) gets \
 contiguous inputs, and outputs are always contiguous.
