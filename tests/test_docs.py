@@ -18,9 +18,13 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import jsonschema
+import numpy as np
 import pytest
 
-from opgauge.cases.suites import SUITES
+from opgauge.backends.interface import BackendSpec, Buffers
+from opgauge.cases.steering import Steering
+from opgauge.cases.suites import SUITES, Suites
+from opgauge.reference.ops.registry import find
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -85,9 +89,18 @@ def test_the_readme_leads_to_every_page():
     assert set(PAGES[1:]) <= {target for target, _ in links(PAGES[0])}
 
 
-def test_the_readmes_triton_kernel_is_the_example():
-    [shown] = [code for _, _, code in BLOCK.findall(PAGES[0].read_text("utf-8")) if "tl." in code]
-    assert shown in (ROOT / "examples/triton_kernel.py").read_text("utf-8")
+def test_the_readmes_racing_shader_passes_allclose(tmp_path, device_listing, missing):
+    if not (adapter := re.search(r"(\d+).*software", device_listing)):
+        missing("there is no software adapter")
+    [code] = [code for _, _, code in BLOCK.findall(PAGES[0].read_text("utf-8")) if "sed " in code]
+    run_block("sh", code.rpartition("verify")[0], tmp_path, None)
+    assert "workgroupUniformLoad" not in (tmp_path / "mine/kernel.wgsl").read_text("utf-8")
+
+    case = Suites(find("RMSNormalization"), Steering()).named("edge", "edge_width_64_f32")
+    (x, scale), spec = (inputs := case.make_inputs()).values(), tmp_path / "mine/launch.toml"
+    backend, y = BackendSpec("wgpu", adapter[1], spec).start(), np.full_like(x, np.nan)
+    backend.prepare(case.call)(Buffers(inputs, {"Y": y}, poison=0))
+    assert np.allclose(y, x / np.sqrt(np.mean(x * x, -1, keepdims=True) + 1e-5) * scale)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
