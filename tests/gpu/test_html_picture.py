@@ -59,10 +59,10 @@ def test_axes_and_the_mark_are_in_the_tensors_indices(draw, shape, index, place,
 
 
 def test_two_percent_wrong_covers_two_percent(draw):
-    mask = np.random.default_rng(0).random((300, 2000)) < 0.02
+    mask = np.random.default_rng(0).random((320, 2048)) < 0.02
     picture = draw(spoilt(mask.shape, mask))
     assert picture.locator(".plot").evaluate(WRONG_AREA) == pytest.approx(mask.mean())
-    assert f"{mask.sum():,} of 600,000 wrong (2%)" in picture.inner_text()
+    assert f"{mask.sum():,} of 655,360 wrong (2%)" in picture.inner_text()
     assert f"over 1,000\n{mask.sum():,}" in picture.locator(".legend").inner_text()
 
 
@@ -80,6 +80,14 @@ def test_a_lone_wrong_element_can_be_seen_and_tapped_on_a_phone(draw):
     ]
     picture.page.touchscreen.tap(x, y)
     assert picture.locator(".readout").inner_text().startswith("Y[288:304, 992:1024]: 1 of 512")
+
+
+def test_a_wrong_tail_of_one_column_is_a_whole_cell_wide(draw):
+    picture = draw(spoilt((8, 4097), np.s_[:, -1]))
+    tail = picture.locator(".area[data-level='7']").bounding_box()
+    assert tail["width"] == pytest.approx(
+        picture.locator(".plot").bounding_box()["width"] / 65, 0.01
+    )
 
 
 def test_merged_cells_of_the_first_release_claim_no_share(draw):

@@ -148,6 +148,7 @@ def test_a_phone_needs_no_sideways_scrolling(mixed, visit):
     page.wait_for_selector(".case .plot")
     assert_fits(page, "nav a, .counts span, .row [data-outcome]")
     assert page.inner_text("#rows summary").endswith("wgpu: fail\nnumpy: pass")
+    assert page.is_hidden(".heads")
 
 
 def test_benchmarks_on_a_phone(cli, tmp_path, visit):

@@ -24,8 +24,9 @@ class Axis {
   }
 
   index(position) {
-    return this.extents.map((extent, axis) =>
-      Math.floor(position / product(this.extents.slice(axis + 1))) % extent);
+    return this.extents.map(
+      (extent, axis) => Math.floor(position / product(this.extents.slice(axis + 1))) % extent,
+    );
   }
 
   position(index) {
@@ -40,7 +41,9 @@ class Axis {
       const room = Math.floor(most / ticks.length);
       const step = 2 ** Math.max(0, Math.ceil(Math.log2(extent / room)));
       const count = Math.max(1, Math.round(extent / step));
-      ticks = ticks.flatMap((tick) => Array.from({ length: count }, (_, n) => tick + n * step * stride));
+      ticks = ticks.flatMap((tick) =>
+        Array.from({ length: count }, (_, n) => tick + n * step * stride),
+      );
       if (step > 1) break;
     }
     return ticks;
@@ -49,8 +52,11 @@ class Axis {
   /** A cell's indices as NumPy slices them, or its first and last where no one slice would do. */
   slices(cell) {
     const [first, last] = [this.start(cell), this.start(cell + 1) - 1].map((at) => this.index(at));
-    if (product(first.map((low, axis) => last[axis] - low + 1)) !== this.size(cell)
-      || first.some((low, axis) => low > last[axis])) return [first, last];
+    if (
+      product(first.map((low, axis) => last[axis] - low + 1)) !== this.size(cell) ||
+      first.some((low, axis) => low > last[axis])
+    )
+      return [first, last];
     return [first.map((low, axis) => (low === last[axis] ? low : `${low}:${last[axis] + 1}`))];
   }
 }

@@ -10,20 +10,43 @@ function matching({ text = "", op, dtype, status, cause, differ }) {
     result.text ??= [titleOf(row), row.inputs, ...result.lines].join("\n").toLowerCase();
     return words.every((word) => result.text.includes(word));
   }
-  return data.cases.filter((row) =>
-    (!op || row.op === op) && (!dtype || row.dtype === dtype) && (!differ || row.differs)
-    && row.results.some((result) =>
-      (!status || result.outcome === status) && (!cause || result.cause === cause - 1)
-      && (!words.length || hasWords(row, result))));
+  return data.cases.filter(
+    (row) =>
+      (!op || row.op === op) &&
+      (!dtype || row.dtype === dtype) &&
+      (!differ || row.differs) &&
+      row.results.some(
+        (result) =>
+          (!status || result.outcome === status) &&
+          (!cause || result.cause === cause - 1) &&
+          (!words.length || hasWords(row, result)),
+      ),
+  );
 }
 
 function caseRow(row, isOpen) {
-  const summary = element("summary", { class: "row" },
+  const summary = element(
+    "summary",
+    { class: "row" },
     element("div", {}, element("code", {}, titleOf(row)), element("small", {}, row.inputs)),
-    row.results.map((result) => element("span", { style: `grid-column: ${result.column + 2}` },
-      element("span", { class: "backend" }, `${data.columns[result.column]}: `), outcomeOf(result))));
-  const contents = () => row.results.map((result) => element("section", {},
-    element("h3", {}, data.columns[result.column], outcomeOf(result)), resultInFull(result)));
+    row.results.map((result) =>
+      element(
+        "span",
+        { style: `grid-column: ${result.column + 2}` },
+        element("span", { class: "backend" }, `${data.columns[result.column]}: `),
+        outcomeOf(result),
+      ),
+    ),
+  );
+  const contents = () =>
+    row.results.map((result) =>
+      element(
+        "section",
+        {},
+        element("h3", {}, data.columns[result.column], outcomeOf(result)),
+        resultInFull(result),
+      ),
+    );
   return lazyDetails("case", summary, contents, isOpen);
 }
 
@@ -42,7 +65,10 @@ function drawCases({ page, ...filters }) {
   byId("shown").value = `${spelt(rows.length)} of ${counted(data.cases.length, "case")}${paging}`;
   // They are never `disabled`, which would drop the keyboard's focus.
   byId("clear").ariaDisabled = !Object.keys(filters).length;
-  for (const [id, target] of [["previous", number - 1], ["next", number + 1]]) {
+  for (const [id, target] of [
+    ["previous", number - 1],
+    ["next", number + 1],
+  ]) {
     const exists = target >= 1 && target <= pages;
     Object.assign(byId(id), {
       hidden: pages === 1,
@@ -56,7 +82,11 @@ function drawCases({ page, ...filters }) {
 }
 
 function setUpFilters() {
-  const distinct = (values) => [...new Set(values)].filter(Boolean).sort().map((each) => [each, each]);
+  const distinct = (values) =>
+    [...new Set(values)]
+      .filter(Boolean)
+      .sort()
+      .map((each) => [each, each]);
   const choices = {
     op: distinct(data.cases.map((row) => row.op)),
     dtype: distinct(data.cases.map((row) => row.dtype)),

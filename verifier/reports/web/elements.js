@@ -3,6 +3,7 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 
 const byId = (id) => document.getElementById(id);
+const clamp = (number, low, high) => Math.min(Math.max(number, low), high);
 const spelt = (number) => number.toLocaleString("en-US");
 const counted = (count, noun) => `${spelt(count)} ${noun}${count === 1 ? "" : "s"}`;
 

@@ -13,7 +13,11 @@ function replay(command) {
     target.textContent = document.execCommand("copy") ? "Copied" : "Selected";
     setTimeout(() => (target.textContent = "Copy"), COPIED_MILLISECONDS);
   }
-  const button = element("button", { type: "button", title: "Copy the replay command", "aria-live": "polite", click }, "Copy");
+  const button = element(
+    "button",
+    { type: "button", title: "Copy the replay command", "aria-live": "polite", click },
+    "Copy",
+  );
   return element("div", { class: "replay" }, code, button);
 }
 
@@ -24,9 +28,12 @@ function line(text) {
 }
 
 function resultInFull(result) {
-  return element("div", { class: "result" },
+  return element(
+    "div",
+    { class: "result" },
     result.lines.map(line),
     result.replay && replay(result.replay),
     excerpts((result.findings ?? []).map((number) => data.findings[number])),
-    result.pictures?.map(figure));
+    result.pictures?.map(figure),
+  );
 }
