@@ -5,6 +5,7 @@ for a command that should fail, `needs: PACKAGE`, or `not run`, with `; ` betwee
 `output`, each line of the block must be part of what the block before it printed.
 """
 
+import ast
 import json
 import os
 import re
@@ -124,6 +125,22 @@ def test_commands_and_code_run(page, tmp_path, cli, device_listing, missing):
             done = run_block(language, code, tmp_path, cli if in_process else None)
             assert done.returncode == int(notes.get("exit", 0)), (code, done)
             printed = done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+def test_an_examples_own_command_passes(example, tmp_path, cli):
+    """On one case, and on the CPU."""
+    source = example.read_text("utf-8")
+    for package in {"torch", "triton"} & set(re.findall(r"^import (\w+)", source, re.MULTILINE)):
+        pytest.importorskip(package)
+    if "triton" in source and not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("Triton needs a GPU")
+    text = ast.get_docstring(ast.parse(source)).replace("\\\n", "")
+    command = re.search(r"^verify .*", text, re.MULTILINE)[0]
+    command = command if "triton" in source else command.replace("torch:cuda", "torch")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    done = cli(*shlex.split(command), "-k", "edge_standard_normal")
+    assert done.returncode == 0, done
 
 
 def run_block(language, code, folder, cli):

@@ -109,6 +109,8 @@ def opgauge_case(request: pytest.FixtureRequest, _opgauge_workers: "Workers") ->
         pytest.fail("the `when` of the opgauge mark is false for every case", pytrace=False)
     test = f"{request.path}::{request.node.nodeid.partition('::')[2]}"
     replay = shell_line([sys.executable, "-m", "pytest", test])
-    case = CaseUnderTest(request.param, _opgauge_workers, request.path.parent, replay)
+    marker = request.node.get_closest_marker("opgauge")
+    kernel = marker.kwargs.get("kernel") if marker else None
+    case = CaseUnderTest(request.param, _opgauge_workers, request.path.parent, replay, kernel)
     request.node.stash[_CASE] = case
     return case

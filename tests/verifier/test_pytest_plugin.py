@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 from builders import gated_add, write_fixture
+from shaders import GATED_ADD_LAUNCH, gated_add_shader
 
 HEAD = """
 import functools, sys, time
@@ -75,6 +76,22 @@ def test_a_function_that_judged_nothing_fails_the_session(run, args):
     assert done.returncode == 1
     assert done.problems.keys() == {"test_beside", "test_named"}
     assert "no case was judged on test_mine:only_empty: too large (2); passed, but" in done.stdout
+
+
+MARKED = """
+@pytest.mark.opgauge("GatedAdd", paths="test.json", k="matrix", kernel="launch.toml")
+@pytest.mark.parametrize("backend", ["sanitizer", "numpy"])
+def test_it(opgauge_case, backend):
+    opgauge_case.verify(backend)
+"""
+
+
+def test_a_wgsl_backend_runs_the_marks_launch_file(run, tmp_path):
+    (tmp_path / "launch.toml").write_text(GATED_ADD_LAUNCH)
+    (tmp_path / "kernel.wgsl").write_text(gated_add_shader("if i < p.count { out[i] = x[i]; }"))
+    done = run(MARKED)
+    assert "1 failed, 1 passed" in done.stdout
+    assert "elements mismatch" in done.problems["test_it"]
 
 
 MACHINES = """

@@ -28,6 +28,7 @@ from opgauge.spec.expressions import evaluate, names_of
 
 Limit: TypeAlias = str | Sequence[str] | Mapping[str, Any]
 """As on the command line, or as a table: `"K=64,128"` or `{"K": [64, 128]}`."""
+_WGSL_BACKENDS = ("wgpu", "browser", "sanitizer")
 
 
 def select(
@@ -72,6 +73,8 @@ class CaseUnderTest:
     """The test file's, which relative paths start from."""
     replay: str = field(repr=False)
     """The command that runs this test alone. No other has its patches, imports and ops."""
+    kernel: str | Path | None = None
+    """The mark's launch file. Without it, a WGSL backend would run the bundled kernel and pass."""
     results: list[Result] = field(default_factory=list, repr=False)
 
     def verify(
@@ -88,6 +91,7 @@ class CaseUnderTest:
         timeout: float = 60.0,
     ) -> Result:
         """Run the case as `verify` would, and pass, fail or skip the test accordingly."""
+        kernel = kernel or (self.kernel if backend in _WGSL_BACKENDS else None)
         launch = self.folder / kernel if kernel else None
         if launch and callable(backend):
             raise InvalidInput("kernel= needs a WGSL backend: wgpu, browser or sanitizer")
