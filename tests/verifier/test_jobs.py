@@ -28,8 +28,8 @@ from opgauge.run.jobs import limit
 limit.START_SECONDS = 1e-6
 """
 SPAWNING = """
-from opgauge.run.jobs import job
-job.JOB_METHOD = job.WORKER_METHOD = "spawn"
+from opgauge.run.jobs import starting
+starting.JOB_METHOD = starting.WORKER_METHOD = "spawn"
 """
 KERNEL = """
 import os, pathlib, time

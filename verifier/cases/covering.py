@@ -59,6 +59,12 @@ class Covering:
         for numbers in self._numbers.values():
             self._missing[np.ix_(numbers, numbers)] = 0
             self._aside[numbers] &= not self._aside[numbers].all()
+        for number, level in enumerate(self._levels):
+            if space.is_only_a_limit(*level):  # It is slow, so one case in each dtype must do.
+                self._missing[number] = self._missing[:, number] = 0
+                self._missing[number, self._numbers[T]] = self._missing[
+                    self._numbers[T], number
+                ] = 1
         self._unseen = {dtype: self._missing.copy() for dtype in space.levels[T]}
 
     def __iter__(self) -> Iterator[Point]:

@@ -29,6 +29,7 @@ _RANDOM_TRIES = 12
 _MULTIPLES = (2, 3, 5, 8, 11, 43)
 """Of a size that a condition names: even and odd counts of it, from a few to many."""
 _MOST_LEVELS = 24
+_LONG = 4096
 
 
 class NoPoint(InvalidInput):
@@ -66,6 +67,14 @@ class Space:
         if (dim, size) not in self._takes:
             self._takes[dim, size] = any(self.having({dim: size}, Random(0), _LARGEST_ANCHOR))
         return self._takes[dim, size]
+
+    def is_only_a_limit(self, factor: Factor, value: Any) -> bool:
+        """Whether a condition names this long extent, and does there as at an ordinary one."""
+        if factor.kind != "dim" or value not in self._offered[factor] or value <= _LONG:
+            return False
+        ordinary = (size for size in self.levels[factor] if size in self._own[factor])
+        here, *others = (self._routes_at(factor, size) for size in (value, *ordinary))
+        return here in others
 
     def having(self, pinned: Values, random: Random, budget: float = 0) -> Iterator[Point]:
         """Some points with these values, the plainest first."""
@@ -106,6 +115,9 @@ class Space:
         levels = sorted(self.levels[factor], key=lambda n: abs(math.log((n + 1) / (wanted + 1))))
         fitting = int(point.values[factor] * budget // max(1, self.limits.cost(point)))
         return [wanted, *[fitting] * (factor.kind == "dim" and fitting < wanted), *levels]
+
+    def _routes_at(self, factor: Factor, value: Any) -> object:
+        return self.limits.routes(self.anchor.but(self._ways.get((factor, value), {})))
 
     def _way(self, factor: Factor, value: Any) -> Values:
         """For a size that is no level, that of the largest level."""

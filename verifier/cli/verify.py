@@ -1,10 +1,11 @@
 """`verify`"""
 
+import re
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from opgauge.cli import options
 from opgauge.cli.endings import conclude
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 
 def verify(
+    context: Context,
     paths: options.Paths = None,
     backend: options.Backends = None,
     kernel: options.LaunchFile = None,
@@ -80,6 +82,14 @@ def verify(
     Exits with 0 if nothing failed and every backend passed a case that is not empty, 1 on a
     failure or error, and 2 otherwise.
     """
+    from opgauge.run.jobs.starting import head_start
+
+    spare = None
+    # The user's own code may change the environment, which workers must then inherit.
+    if not (list_only or plugin or re.search(r":|\.py$", op or "", re.IGNORECASE)):
+        is_long = not (paths or keyword or case) and "edge" in (suite or ["edge"])
+        spare = context.with_resource(head_start(backend or (), jobs, is_long))
+
     from opgauge.judge.judge import Rules
     from opgauge.reference.numerics.profiles import profile_named
     from opgauge.reports.terminal import Terminal
@@ -106,6 +116,7 @@ def verify(
         attrs=attr or (),
         dims=dim or (),
         max_bytes=max_size,
+        jobs=jobs,
     )
     report.sampled = request.is_sampled
     try:
@@ -125,11 +136,10 @@ def verify(
                 waivers,
                 stop_early,
                 sanitize,
-                jobs,
                 report,
                 terminal.follow,
                 partial(complain, "warning"),
-            ).run()
+            ).run(spare)
     finally:
         if report.results:
             terminal.summarize(report)

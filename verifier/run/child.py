@@ -3,11 +3,12 @@
 import faulthandler
 import multiprocessing
 import os
+import pkgutil
 import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import wait
 from multiprocessing.util import register_after_fork
@@ -15,6 +16,7 @@ from typing import Any
 
 from opgauge.run import watchdog
 
+WORKER = "opgauge.run.serve:serve"
 _SAFE_PATH = "PYTHONSAFEPATH"
 _MARK = "opgauge"
 _CLOSING_SECONDS = 2.0
@@ -27,18 +29,16 @@ def process_class(method: str) -> Any:
 
 class Child:
     def __init__(
-        self,
-        serve: Callable[[Any], None],
-        method: str = "spawn",
-        defaults: Mapping[str, str] | None = None,
+        self, serve: str, method: str = "spawn", defaults: Mapping[str, str] | None = None
     ) -> None:
-        """`serve` is given the other end of `connection`. `defaults` are for its environment."""
+        """It calls `module:function` with the other end of `connection`.
+
+        `defaults` are for its environment.
+        """
         self.connection, theirs = multiprocessing.Pipe()
         register_after_fork(self.connection, _close)
         self._process = process_class(method)(target=_live, args=(serve, theirs))
-        # Python would start with the working folder on its path, where a user's `select.py` or
-        # `random.py` hides the standard library's.
-        with theirs, _environment({_SAFE_PATH: _MARK, **(defaults or {})}):
+        with theirs, environment(defaults or {}):
             self._process.start()
         self._watchdog = subprocess.Popen(
             [sys.executable, "-I", "-S", watchdog.__file__, str(self._process.pid)],
@@ -94,7 +94,7 @@ def ending(code: int) -> str:
     return f"{name}, {signal.strsignal(-code)}{hint}"
 
 
-def _live(serve: Callable[[Any], None], connection: Any) -> None:
+def _live(serve: str, connection: Any) -> None:
     if sys.platform != "win32":
         os.setsid()  # The watchdog ends this group, with whatever a kernel has started in it.
     if os.environ.get(_SAFE_PATH) == _MARK:  # It must not reach the processes that users start.
@@ -102,7 +102,7 @@ def _live(serve: Callable[[Any], None], connection: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     faulthandler.enable()
     register_after_fork(connection, _close)
-    serve(connection)
+    pkgutil.resolve_name(serve)(connection)
 
 
 def _close(pipe: Any) -> None:
@@ -111,8 +111,11 @@ def _close(pipe: Any) -> None:
 
 
 @contextmanager
-def _environment(defaults: Mapping[str, str]) -> Iterator[None]:
+def environment(defaults: Mapping[str, str]) -> Iterator[None]:
     """`multiprocessing` gives a new process this one's environment, and takes no other."""
+    # Python would start with the working folder on its path, where a user's `select.py` or
+    # `random.py` hides the standard library's.
+    defaults = {_SAFE_PATH: _MARK, **defaults}
     with _ENVIRONMENT:
         added = {name: value for name, value in defaults.items() if name not in os.environ}
         os.environ.update(added)

@@ -1,4 +1,4 @@
-"""The options of `verify` that choose cases, as plain data, from which any process finds them."""
+"""The options of `verify` that each job needs, as plain data, from which it finds the cases."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,6 +26,7 @@ class Request:
     attrs: Sequence[str]
     dims: Sequence[str]
     max_bytes: int | None
+    jobs: int | None
 
     @property
     def is_sampled(self) -> bool:

@@ -7,6 +7,7 @@ from opgauge.cases.case import Case, UnsupportedCase
 from opgauge.cases.selection import Selection
 from opgauge.results import SANITIZER, Result, RunReport
 from opgauge.run import session
+from opgauge.run.child import Child
 from opgauge.run.jobs.job import Brief
 from opgauge.run.jobs.limit import start_seconds, usual_limit
 from opgauge.run.jobs.pool import Pool
@@ -29,7 +30,6 @@ class Verifying:
     waivers: Waivers
     stop_early: bool
     sanitize: bool
-    jobs: int | None
     report: RunReport
     """Filled as the run goes, so that one which is cut off loses nothing."""
     follow: Callable[[Iterable[Result], int], Iterator[Result]]
@@ -39,10 +39,10 @@ class Verifying:
     _total: int = 0
     """The number of results that the rounds so far should have."""
 
-    def run(self) -> None:
+    def run(self, spare: Child | None) -> None:
         targets, report = self.targets, self.report
         is_beside = bool(targets.kernel) and self.sanitize and SANITIZER not in targets.names
-        with Workers() as workers:
+        with Workers(spare) as workers:
             running = self._rounds(workers, is_beside)
             is_whole = len(report.results) == self._total
             sanitizer = sanitizer_for(targets, len(self._cases), is_beside)
@@ -76,7 +76,7 @@ class Verifying:
                 generate()
             running = self._running(workers)
             schedule.backends = [worker.spec for worker in running]
-            pool.limit = self.jobs or usual_limit({w.spec: w.device for w in running})
+            pool.limit = self.request.jobs or usual_limit({w.spec: w.device for w in running})
             self._round(schedule, list(self._cases), running)
             if is_split:
                 self._round(schedule, generate(), running)
@@ -88,7 +88,10 @@ class Verifying:
     def _pool(self, workers: Workers, brief: Brief) -> Pool:
         backends = dict.fromkeys([*self.targets.required, *self.targets.optional])
         context = Context(self.selection, self.settings, self.waivers, workers)
-        limit, seconds = self.jobs or usual_limit(backends), start_seconds(backends, self.selection)
+        limit, seconds = (
+            self.request.jobs or usual_limit(backends),
+            start_seconds(backends, self.selection),
+        )
         return Pool(context, brief, limit, seconds, self.warn)
 
     def _check(self, cases: Sequence[Case | UnsupportedCase]) -> None:

@@ -7,8 +7,8 @@ from typing import Any, Self, cast
 from opgauge.backends.interface import BackendSpec, Device, Variant
 from opgauge.backends.timing import Timing
 from opgauge.run.arena import Arena
-from opgauge.run.child import Child
-from opgauge.run.serve import KernelError, Ran, serve
+from opgauge.run.child import WORKER, Child
+from opgauge.run.serve import KernelError, Ran
 from opgauge.spec.errors import Unavailable
 from opgauge.spec.signature import Call
 from opgauge.spec.views import View
@@ -18,13 +18,13 @@ SETUP_TIMEOUT = 600.0
 
 
 class Worker:
-    def __init__(self, spec: BackendSpec, method: str = "spawn") -> None:
-        """Its first process starts by this method of `multiprocessing`. Others are spawned."""
-        self.spec, self._method = spec, method
+    def __init__(self, spec: BackendSpec, child: Child) -> None:
+        """`child` is its first process. Any other is spawned."""
+        self.spec = spec
         self._child: Child | None = None
+        self._start(child)
 
     def __enter__(self) -> Self:
-        self._start(self._method)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -66,13 +66,13 @@ class Worker:
 
     def _request(self, timeout: float, method: str, *args: object) -> Any:
         if self._child is None:
-            self._start("spawn")
+            self._start(Child(WORKER))
             self._receive(SETUP_TIMEOUT)
         self._send(method, *args)
         return self._receive(timeout)
 
-    def _start(self, method: str) -> None:
-        self._child = Child(serve, method)
+    def _start(self, child: Child) -> None:
+        self._child = child
         self._send("start", self.spec)
 
     def _send(self, method: str, *args: object) -> None:
@@ -108,15 +108,18 @@ class Worker:
 class Workers(ExitStack):
     """One for each backend that this process uses."""
 
-    def __init__(self) -> None:
+    def __init__(self, spare: Child | None = None) -> None:
+        """The first takes over `spare`, a process that has been importing meanwhile."""
         super().__init__()
+        self._spare = spare
         self._all: dict[BackendSpec, Worker] = {}
 
     def start(self, specs: Iterable[BackendSpec], method: str = "spawn") -> None:
         """Without waiting for them."""
         for spec in specs:
             if spec not in self._all:
-                self._all[spec] = self.enter_context(Worker(spec, method))
+                child, self._spare = self._spare or Child(WORKER, method), None
+                self._all[spec] = self.enter_context(Worker(spec, child))
 
     def get(self, spec: BackendSpec) -> Worker:
         """Raises `Unavailable` if it cannot start."""

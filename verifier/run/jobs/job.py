@@ -1,7 +1,5 @@
 """A job: a process that does tasks for the runner, with workers of its own."""
 
-import multiprocessing
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,6 +9,7 @@ from typing import Any, NamedTuple
 from opgauge.backends.interface import BackendSpec
 from opgauge.reports.text import why_stopped
 from opgauge.run.child import Child
+from opgauge.run.jobs import starting
 from opgauge.run.jobs.parcels import Parcels
 from opgauge.run.jobs.tasks import Context, Task
 from opgauge.run.request import Request
@@ -18,16 +17,6 @@ from opgauge.run.runner import Settings
 from opgauge.run.waivers import Waivers
 from opgauge.run.worker import Workers
 
-# Where forking is safe, one server imports everything, and jobs and their workers are its copies.
-JOB_METHOD, WORKER_METHOD = ("forkserver", "fork") if sys.platform == "linux" else ("spawn",) * 2
-_THREAD_COUNTS = (
-    "LOKY_MAX_CPU_COUNT",
-    "MKL_NUM_THREADS",
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-)
-_PRELOADED = {"numpy": "opgauge.backends.numpy", "wgpu": "opgauge.backends.webgpu.native"}
 _REPLY_SECONDS = 0.02
 
 
@@ -53,16 +42,13 @@ class Reply(NamedTuple):
 class Job:
     """The runner's side."""
 
-    def __init__(self, brief: Brief, parcels: Parcels, threads: int) -> None:
-        backends = filter(None, (_PRELOADED.get(spec.name) for spec in brief.backends))
-        multiprocessing.set_forkserver_preload([f"{__package__}.preloaded", *backends])
-        # With one thread, lavapipe would hide every race between workgroups.
-        counts = dict.fromkeys(_THREAD_COUNTS, threads) | {"LP_NUM_THREADS": max(2, threads)}
-        self.child = Child(_serve, JOB_METHOD, {name: str(n) for name, n in counts.items()})
+    def __init__(self, brief: Brief, parcels: Parcels) -> None:
+        defaults = starting.prepare([spec.name for spec in brief.backends], brief.request.jobs)
+        self.child = Child(f"{__name__}:serve", starting.JOB_METHOD, defaults)
         self._brief, self._parcels = brief, parcels
 
     def wait_until_started(self) -> None:
-        self.child.connection.send((self._brief, WORKER_METHOD))
+        self.child.connection.send((self._brief, starting.WORKER_METHOD))
         self._receive()
 
     def send(self, tasks: Sequence[Task]) -> None:
@@ -82,7 +68,7 @@ class Job:
         return message
 
 
-def _serve(connection: Any) -> None:
+def serve(connection: Any) -> None:
     with Workers() as workers, suppress(EOFError, ConnectionError):
         brief, method = connection.recv()
         try:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any, Self
 
-from opgauge.backends.parallel import cores
 from opgauge.reports.text import why_stopped
 from opgauge.run.jobs.backlog import Backlog, Ticket
 from opgauge.run.jobs.job import Brief, Job, Trouble
@@ -96,7 +95,7 @@ class Pool:
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         job, batch = None, list[Ticket]()
         try:
-            job = Job(self._brief, self._parcels, max(1, cores() // self.limit))
+            job = Job(self._brief, self._parcels)
             with self._lock:
                 if self._is_alone:
                     return
