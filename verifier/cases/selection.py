@@ -109,7 +109,12 @@ class Selection:
         for name in self._names:
             if not any(_is_called(case, name) for case in (*fixtures, *cases)):
                 raise InvalidInput(f"no case matches --case {name}")
-        return Loaded([*distinct(cases)], miss if len(misses) == len(self._ops) else [])
+        warnings = miss if len(misses) == len(self._ops) else []
+        if cases and (op := self.only_op) and not self.name:
+            with suppress(NoPoint):
+                if forms := self._suites_of(op.id).forms_ruled_out_by_dims():
+                    warnings = [f"--dim leaves out these forms of {op.name}: {', '.join(forms)}"]
+        return Loaded([*distinct(cases)], warnings)
 
     def op_with(self, op_id: str) -> Op:
         """A user's function is in no registry."""

@@ -12,7 +12,7 @@ from opgauge.cases.case import Case, UnsupportedCase
 from opgauge.cases.covering import Covering
 from opgauge.cases.directed import Directed, edge_points, extreme_points
 from opgauge.cases.examples import has_fixed_shapes
-from opgauge.cases.factors import DATA, Factors, T, Values
+from opgauge.cases.factors import DATA, FORM, Factors, T, Values
 from opgauge.cases.huge import Huge, huge_cases
 from opgauge.cases.large import Large
 from opgauge.cases.limits import Limits, elements
@@ -105,7 +105,8 @@ class Suites:
         """More cases like those of the covering array, with extents near these."""
         points = () if has_fixed_shapes(self.op) else points_around(self.space, sizes)
         for name, point in {MIXED + self._names.of(each): each for each in points}.items():
-            yield point.seeded(_seed(name)).case(name)
+            if kept := self._kept(MIXED, point):
+                yield kept.case(name)
 
     def named(self, suite: str, name: str) -> Case | None:
         """The case of this name, however the run that first made it was steered."""
@@ -118,7 +119,7 @@ class Suites:
             return None
         # A name may spell any size, and one that is too large is refused before it is allocated.
         sifted = suite == "edge" and elements(found.point) <= _LARGEST_SIFTED
-        if sifted and not can_decide(found.point):
+        if sifted and not can_decide(found.point, wholly=name.startswith((MIXED, LARGE))):
             return None
         return found.point.case(name, found.declared, suite)
 
@@ -128,6 +129,12 @@ class Suites:
         cases = (point.case(name) for name, point in points.items())
         few = sample(cases, lambda case: can_decide(points[case.name]))
         return [*few, *islice(self.covering(), _SAMPLED_MIXES)]
+
+    def forms_ruled_out_by_dims(self) -> list[str]:
+        if not self.steering.dims or len(self._factors.forms) < 2:
+            return []
+        without = Space(self.op, replace(self.steering, dims={}))
+        return [form for form in without.levels[FORM] if form not in self.space.levels[FORM]]
 
     @cached_property
     def space(self) -> Space:

@@ -14,6 +14,7 @@ from opgauge.cli.explain import explain
 from opgauge.cli.export import export
 from opgauge.cli.fuzz import fuzz
 from opgauge.cli.new import new
+from opgauge.cli.options import Choosing
 from opgauge.cli.regen import regen
 from opgauge.cli.report import report
 from opgauge.cli.verify import verify, verify_files
@@ -30,7 +31,7 @@ app = typer.Typer(
     help="Verify ML operator kernels against derived error bounds.", no_args_is_help=True, **_STYLE
 )
 for command in (verify, new, explain, regen, fuzz, audit, bench, export, report, devices):
-    app.command(cls=_CLASSES.get(command))(guarded(command))
+    app.command(cls=_CLASSES.get(command, Choosing))(guarded(command))
 
 
 def main() -> None:

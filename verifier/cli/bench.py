@@ -9,6 +9,7 @@ from opgauge.cli import options
 from opgauge.cli.endings import conclude
 from opgauge.cli.options import AccumulateName, ProfileName, complain
 from opgauge.reports.text import explanation, printable
+from opgauge.spec.errors import InvalidInput
 
 if TYPE_CHECKING:
     from opgauge.bench.results import BenchReport
@@ -59,6 +60,7 @@ def bench(
     from opgauge.reference.numerics.profiles import profile_named
     from opgauge.reports.columns import columns_of
     from opgauge.reports.ratios import SideBySide
+    from opgauge.results import SANITIZER
     from opgauge.run import session
     from opgauge.run.plugins import load_plugins
     from opgauge.run.runner import Settings
@@ -71,6 +73,10 @@ def bench(
         print(printable(line), file=files.terminal, flush=True)
 
     with files.recording():
+        if SANITIZER in (backend or ()):
+            raise InvalidInput(
+                "the sanitizer is an interpreter, whose time says nothing of a kernel"
+            )
         load_plugins(plugin or ())
         targets = Targets(backend or (), adapter, kernel, arrays, allow_commands=allow_commands)
         steering = Steering.parse(dtype, dims=dim)

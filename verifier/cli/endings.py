@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from typer import Exit
 from typer.core import TyperCommand
 
-from opgauge.cli.options import complain
+from opgauge.cli.options import Choosing, complain
 from opgauge.reports.text import why_stopped
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def interrupt_on_termination() -> None:
 def withdrawing(destinations: Callable[..., "Destinations[Any]"]) -> type[TyperCommand]:
     """A kind of command whose old reports do not outlive a mistake in its options either."""
 
-    class Command(TyperCommand):
+    class Command(Choosing):
         def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
             try:
                 return super().parse_args(ctx, list(args))

@@ -3,11 +3,14 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
+from typer.core import TyperCommand
 
 from opgauge.reports.text import printable
+
+_CHOICES = ("adapter", "backend", "case", "kernel", "keyword", "op", "outputs", "when")
 
 
 class ProfileName(StrEnum):
@@ -30,6 +33,17 @@ class AccumulateName(StrEnum):
     TF32 = "tf32"
     FLOAT16 = "float16"
     BFLOAT16 = "bfloat16"
+
+
+class Choosing(TyperCommand):
+    """If the last of two choices won, a green run would seem to have tested the first too."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for option in given:
+            if option.name in _CHOICES and not option.multiple and given.count(option) > 1:
+                ctx.fail(f"{option.opts[0]} may be given only once")
+        return super().parse_args(ctx, args)
 
 
 def _load_plugins(paths: list[Path] | None) -> None:
