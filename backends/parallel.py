@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -14,7 +15,13 @@ Result = TypeVar("Result")
 _MAX_THREADS = 4  # NumPy holds the interpreter lock between calls, so more only queue up.
 
 
-_libraries = cache(ThreadpoolController)
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def blas_threads(count: int | None) -> AbstractContextManager[object]:
+    return cast(AbstractContextManager[object], _blas().limit(limits=count))
 
 
 @cache
@@ -39,8 +46,6 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     np.empty(30 << 20, np.uint8)
     threads = min(_MAX_THREADS, cores(), len(items))
     # BLAS's own threads spin as they wait, and would starve ours.
-    with (
-        _libraries().limit(limits=cores() // threads, user_api="blas"),
-        ThreadPoolExecutor(threads) as pool,
-    ):
+    share = max((each["num_threads"] for each in _blas().info()), default=1) // threads
+    with blas_threads(max(1, share)), ThreadPoolExecutor(threads) as pool:
         return list(pool.map(quietly, items))

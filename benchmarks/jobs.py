@@ -16,11 +16,7 @@ from pathlib import Path
 
 from opgauge.backends.parallel import cores
 
-RUNS = [
-    "--backend numpy --op Softmax",
-    "--backend numpy --suite edge -k Pool/",
-    "--backend wgpu",
-]
+RUNS = ["--backend numpy --op Softmax", "--backend wgpu"]
 
 
 def timed(options: str) -> tuple[float, list[dict[str, object]]]:

@@ -17,8 +17,9 @@ from commands import eventually, heed_interrupts, is_running
 from opgauge.backends.interface import BackendSpec, Device
 from opgauge.cases.selection import Selection
 from opgauge.run.jobs import limit
-from opgauge.run.jobs.backlog import LONE_BYTES, Backlog, Ticket
+from opgauge.run.jobs.backlog import Backlog, Ticket
 from opgauge.run.jobs.parcels import Parcels
+from opgauge.run.jobs.tasks import LONE_BYTES
 
 pytestmark = pytest.mark.apart
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -168,6 +169,16 @@ def test_an_interrupted_run_leaves_no_process(tmp_path, how):
     assert eventually(lambda: not any(map(is_running, pids)))
 
 
+def test_blas_threads_do_not_reach_the_report(verify):
+    def results(threads):
+        env = os.environ | {"OPENBLAS_NUM_THREADS": threads, "OMP_NUM_THREADS": threads}
+        case = "--case=edge_big_rows2_width11008_axis_-2_data_normal_f32"
+        [result] = verify("--backend=numpy", "--op=Softmax", case, env=env).results.values()
+        return result["outputs"]
+
+    assert results("1") == results("2")
+
+
 def test_a_small_run_starts_no_job(verify, tmp_path):
     refusing = "from opgauge.run.jobs import pool\npool.Job = None"
     env = set_up(tmp_path, 1, "", refusing)
@@ -189,7 +200,10 @@ def test_a_case_keeps_its_inputs_in_another_process(op):
 
 
 def tickets(backlog, *sizes):
-    made = [Ticket((n,), SimpleNamespace(seconds=1, nbytes=x)) for n, x in enumerate(sizes)]
+    made = [
+        Ticket((n,), SimpleNamespace(seconds=1, nbytes=x, is_lone=x > LONE_BYTES))
+        for n, x in enumerate(sizes)
+    ]
     for ticket in made:
         backlog.add(ticket)
     return made

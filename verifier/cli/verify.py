@@ -1,5 +1,6 @@
 """`verify`"""
 
+import os
 import re
 from functools import partial
 from pathlib import Path
@@ -84,6 +85,8 @@ def verify(
     """
     from opgauge.run.jobs.starting import head_start
 
+    # Idle threads of OpenBLAS would spin for 2^28 cycles, on the cores that jobs need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     spare = None
     # The user's own code may change the environment, which workers must then inherit.
     if not (list_only or plugin or re.search(r":|\.py$", op or "", re.IGNORECASE)):

@@ -9,7 +9,8 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from multiprocessing import resource_tracker
 from multiprocessing.connection import wait
 from multiprocessing.util import register_after_fork
 from typing import Any
@@ -21,6 +22,7 @@ _SAFE_PATH = "PYTHONSAFEPATH"
 _MARK = "opgauge"
 _CLOSING_SECONDS = 2.0
 _ENVIRONMENT = threading.Lock()
+"""No thread may start a program while another changes the environment."""
 
 
 def process_class(method: str) -> Any:
@@ -33,20 +35,22 @@ class Child:
     ) -> None:
         """It calls `module:function` with the other end of `connection`.
 
-        `defaults` are for its environment.
+        `defaults` are for its environment, if it is spawned.
         """
         self.connection, theirs = multiprocessing.Pipe()
         register_after_fork(self.connection, _close)
         self._process = process_class(method)(target=_live, args=(serve, theirs))
-        with theirs, environment(defaults or {}):
+        # A fork server's copies have its environment, and may take long to come.
+        with theirs, environment(defaults or {}) if method == "spawn" else nullcontext():
             self._process.start()
-        self._watchdog = subprocess.Popen(
-            [sys.executable, "-I", "-S", watchdog.__file__, str(self._process.pid)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            bufsize=0,
-            start_new_session=True,  # Out of reach of a signal to the runner's whole group.
-        )
+        with _ENVIRONMENT:
+            self._watchdog = subprocess.Popen(
+                [sys.executable, "-I", "-S", watchdog.__file__, str(self._process.pid)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                bufsize=0,
+                start_new_session=True,  # Out of reach of a signal to the runner's whole group.
+            )
         register_after_fork(self._watchdog.stdin, _close)
         self._is_busy = True
 
@@ -120,7 +124,22 @@ def environment(defaults: Mapping[str, str]) -> Iterator[None]:
         added = {name: value for name, value in defaults.items() if name not in os.environ}
         os.environ.update(added)
         try:
-            yield
+            with _deaf():
+                yield
         finally:
             for name in added:
                 del os.environ[name]
+
+
+@contextmanager
+def _deaf() -> Iterator[None]:
+    """A new process inherits this, so Ctrl-C as it starts up does not print a traceback."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # Starting it would lift the mask.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

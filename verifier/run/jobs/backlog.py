@@ -7,12 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from opgauge.run.jobs.tasks import Task
+from opgauge.run.jobs.tasks import LONE_BYTES, Task
 
 SMALL_BYTES = 4 << 20
 """A task up to this size takes less memory than the processes that do it."""
-LONE_BYTES = 256 << 20
-"""A larger task is done by the runner, on all of its threads, with only small ones beside it."""
 _BYTES_FOR_EACH_JOB = 64 << 20
 _BATCH_SECONDS = 0.04
 """Quick tasks are handed over together, since the runner may take milliseconds to hear a job."""
@@ -48,7 +46,7 @@ class Backlog:
         return self._guess + self._count * self._overrun
 
     def add(self, ticket: Ticket) -> None:
-        if ticket.task.nbytes <= LONE_BYTES:
+        if not ticket.task.is_lone:
             heapq.heappush(self._large if self._share(ticket) else self._small, ticket)
             self._count, self._guess = self._count + 1, self._guess + ticket.task.seconds
 
@@ -96,7 +94,7 @@ class Backlog:
 
     def _share(self, ticket: Ticket) -> int:
         nbytes = ticket.task.nbytes
-        return 0 if nbytes <= SMALL_BYTES else nbytes if nbytes <= LONE_BYTES else self._room
+        return self._room if ticket.task.is_lone else 0 if nbytes <= SMALL_BYTES else nbytes
 
     def _fits(self, ticket: Ticket) -> bool:
         return self._held + self._share(ticket) <= self._room
@@ -104,5 +102,5 @@ class Backlog:
     def _take(self, ticket: Ticket) -> None:
         ticket.is_taken = True
         self._held += self._share(ticket)
-        if ticket.task.nbytes <= LONE_BYTES:
+        if not ticket.task.is_lone:
             self._count, self._guess = self._count - 1, self._guess - ticket.task.seconds

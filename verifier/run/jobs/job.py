@@ -1,7 +1,7 @@
 """A job: a process that does tasks for the runner, with workers of its own."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from opgauge.reports.text import why_stopped
 from opgauge.run.child import Child
 from opgauge.run.jobs import starting
 from opgauge.run.jobs.parcels import Parcels
-from opgauge.run.jobs.tasks import Context, Task
+from opgauge.run.jobs.tasks import Context, Task, perform
 from opgauge.run.request import Request
 from opgauge.run.runner import Settings
 from opgauge.run.waivers import Waivers
@@ -42,8 +42,7 @@ class Reply(NamedTuple):
 class Job:
     """The runner's side."""
 
-    def __init__(self, brief: Brief, parcels: Parcels) -> None:
-        defaults = starting.prepare([spec.name for spec in brief.backends], brief.request.jobs)
+    def __init__(self, brief: Brief, parcels: Parcels, defaults: Mapping[str, str]) -> None:
         self.child = Child(f"{__name__}:serve", starting.JOB_METHOD, defaults)
         self._brief, self._parcels = brief, parcels
 
@@ -87,7 +86,7 @@ def serve(connection: Any) -> None:
 def _replies(task: Task, context: Context) -> Iterator[Reply]:
     outputs: list[Any] = []
     start = last = time.perf_counter()
-    for output in task.outputs(context):
+    for output in perform(task, context):
         outputs.append(output)
         if (now := time.perf_counter()) - last > _REPLY_SECONDS:
             yield Reply(outputs)

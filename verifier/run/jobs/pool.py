@@ -1,18 +1,18 @@
 """The runner does tasks itself, and starts jobs beside it once there is enough for them to do."""
 
-import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from itertools import islice
 from typing import Any, Self
 
 from opgauge.reports.text import why_stopped
+from opgauge.run.jobs import starting
 from opgauge.run.jobs.backlog import Backlog, Ticket
 from opgauge.run.jobs.job import Brief, Job, Trouble
 from opgauge.run.jobs.parcels import Parcels
-from opgauge.run.jobs.tasks import Context, crowding
+from opgauge.run.jobs.tasks import Context, crowding, perform
 
 _POLL_SECONDS = 0.1
 """On Windows, Ctrl-C does not end a wait for a lock."""
@@ -55,7 +55,8 @@ class Pool:
         with self._lock:
             worth = min(self.limit, int(self._backlog.seconds / self._start_seconds))
         while len(self._threads) + 1 < worth and not self._is_alone:
-            self._threads.append(thread := threading.Thread(target=self._attend, daemon=True))
+            thread = threading.Thread(target=self._attend, args=(self._defaults,), daemon=True)
+            self._threads.append(thread)
             thread.start()
 
     def outputs(self, ticket: Ticket) -> list[Any]:
@@ -72,12 +73,17 @@ class Pool:
             raise ticket.error
         return ticket.outputs
 
+    @cached_property
+    def _defaults(self) -> dict[str, str]:
+        request = self._brief.request
+        return starting.prepare(request.targets.names, request.jobs)
+
     def _do(self, ticket: Ticket) -> None:
         if is_alone := self._is_alone:
             self._join()
         is_alone, start = is_alone or not self._threads, time.perf_counter()
         try:
-            for output in islice(ticket.task.outputs(self._context), len(ticket.outputs), None):
+            for output in islice(perform(ticket.task, self._context), len(ticket.outputs), None):
                 self._record(ticket, [output], is_alone)
                 self.grow()
         except Exception as error:
@@ -89,13 +95,11 @@ class Pool:
             self._warn(f"going on with -j 1 after this: {ticket.trouble}")
         return self._finish(ticket, time.perf_counter() - start)
 
-    def _attend(self) -> None:
+    def _attend(self, defaults: dict[str, str]) -> None:
         """The thread of one job."""
-        if sys.platform != "win32":  # A process inherits this, and so is deaf as it imports.
-            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         job, batch = None, list[Ticket]()
         try:
-            job = Job(self._brief, self._parcels)
+            job = Job(self._brief, self._parcels, defaults)
             with self._lock:
                 if self._is_alone:
                     return

@@ -23,6 +23,7 @@ class Schedule:
         self._pool, self._serial = pool, count()
         self._runs: dict[tuple[int, BackendSpec], Ticket] = {}
         """By the identity of the case, which its ticket keeps alive."""
+        self._ops = {op: n for n, op in enumerate(dict.fromkeys(part.op_id for part in parts))}
         self._parts = [
             (part, Ticket((_GENERATING, n), Generate(part), partial(self._run_ahead, n)))
             for n, part in enumerate(parts)
@@ -46,8 +47,10 @@ class Schedule:
 
     def _run_ahead(self, part: int, number: int, case: Generated) -> None:
         if isinstance(case, Case):
+            # An op's largest cases go first, or the run would end with one job at work.
+            rank = _GENERATED, self._ops[case.op_id], -(case.call.nbytes >> 24), part, number
             for position, backend in enumerate(self.backends):
-                self._ticket(case, backend, (_GENERATED, part, number, position))
+                self._ticket(case, backend, (*rank, position))
 
     def _ticket(
         self, case: Case | UnsupportedCase, backend: BackendSpec, rank: tuple[int, ...]

@@ -2,19 +2,29 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 from opgauge.backends.interface import BackendSpec
+from opgauge.backends.parallel import blas_threads
 from opgauge.cases.case import Case, UnsupportedCase
 from opgauge.cases.selection import Part, Selection
 from opgauge.cases.space import NoPoint
+from opgauge.reference.ops.op import graph_of
 from opgauge.results import Result
 from opgauge.run import session
 from opgauge.run.runner import NO_ROOM, Settings
 from opgauge.run.waivers import Waivers
 from opgauge.run.worker import Workers
+from opgauge.spec.errors import InvalidInput, Unsupported
 
+LONE_BYTES = 256 << 20
+_LONE_WORK = 1 << 33
+"""In terms of products, which BLAS spreads over the cores better than jobs would."""
+_TRACED_BYTES = 16 << 20
+"""A smaller case has far fewer terms, so its formula is not asked."""
 _CASE_SECONDS = 0.005
 _BYTES_PER_SECOND = 200e6
 _DEVICE_LOST = re.compile(r"device.{0,9}lost", re.IGNORECASE)
@@ -39,13 +49,24 @@ class Task(Protocol):
     def nbytes(self) -> int:
         """Of the tensors that it holds."""
 
+    @property
+    def is_lone(self) -> bool:
+        """Whether the runner must do it, on all its threads, with only small ones beside it."""
+
     def outputs(self, context: Context) -> Iterator[Any]: ...
+
+
+def perform(task: Task, context: Context) -> Iterator[Any]:
+    """BLAS rounds by its number of threads, so a task that any job may do gets one."""
+    with blas_threads(None if task.is_lone else 1):
+        yield from task.outputs(context)
 
 
 @dataclass(frozen=True)
 class Generate:
     part: Part
     nbytes: int = 0
+    is_lone: bool = False
 
     @property
     def seconds(self) -> float:
@@ -64,9 +85,16 @@ class Run:
     def seconds(self) -> float:
         return _CASE_SECONDS + self.nbytes / _BYTES_PER_SECOND
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         return self.case.call.nbytes if isinstance(self.case, Case) else 0
+
+    @cached_property
+    def is_lone(self) -> bool:
+        if isinstance(self.case, Case) and _TRACED_BYTES < self.nbytes <= LONE_BYTES:
+            with suppress(InvalidInput, Unsupported):  # Running it will report that.
+                return graph_of(self.case.call).work > _LONE_WORK
+        return self.nbytes > LONE_BYTES
 
     def outputs(self, context: Context) -> Iterator[Result]:
         worker = context.workers.get(self.backend)
