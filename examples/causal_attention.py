@@ -1,7 +1,9 @@
 """Causal scaled dot-product attention, and PyTorch's kernel for it.
 
 verify --plugin examples/causal_attention.py --op CausalAttention --arrays torch \\
-    --backend examples/causal_attention.py:in_pytorch
+    --backend examples/causal_attention.py:in_pytorch --profile portable
+
+On the CPU, PyTorch's kernel has a rough `exp` in half precision, which the default profile rejects.
 """
 
 from opgauge.define import Dims, Signature, Tensor, define
