@@ -26,7 +26,7 @@ _LONE_WORK = 1 << 33
 _TRACED_BYTES = 16 << 20
 """A smaller case has far fewer terms, so its formula is not asked."""
 _CASE_SECONDS = 0.005
-_BYTES_PER_SECOND = 200e6
+_BYTES_PER_SECOND = 500e6
 _DEVICE_LOST = re.compile(r"device.{0,9}lost", re.IGNORECASE)
 
 
