@@ -45,7 +45,7 @@ SHAPES = [
     ((2,), 260, {"WORKGROUP_SIZE": 1024}),
 ]
 """The leading extents, the width and the tunables."""
-COLUMNS = [((300,), 132), ((1100,), 33)]
+COLUMNS = [((300,), 132), ((2100,), 33)]
 """Reduced along the first axis."""
 
 

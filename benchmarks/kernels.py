@@ -1,17 +1,22 @@
 """The bundled WGSL kernels on a GPU: beside their peers, or on random shapes.
 
 python benchmarks/kernels.py peers
+python benchmarks/kernels.py models [tuned | unseen]
 python benchmarks/kernels.py random [SEED]
 python benchmarks/kernels.py matmul
 """
 
+import math
 import statistics
 import sys
 from collections.abc import Iterator
 from itertools import cycle
 from random import Random
 
+from model_shapes import TUNED, UNSEEN, Layer, Transformer, model_cases
+
 from opgauge.backends.interface import BackendSpec
+from opgauge.backends.wgsl.kernels.families import WORKGROUP_ELEMENTS
 from opgauge.bench.measure import Bench
 from opgauge.cases.case import Case
 from opgauge.cases.factors import Factors
@@ -56,7 +61,8 @@ def random_cases(seed: int, count: int = 40) -> Iterator[Case]:
 
 
 def against_peers(bench: Bench) -> None:
-    from peers import OnnxRuntime, time_pytorch
+    from peer_onnxruntime import OnnxRuntime
+    from peer_pytorch import time_pytorch
 
     onnx_runtime, ratios = OnnxRuntime(), ([], [], [])
     print("| Case | opgauge | Of a copy | PyTorch eager | torch.compile | ONNX Runtime WebGPU |")
@@ -73,8 +79,30 @@ def against_peers(bench: Bench) -> None:
     print(f"| Geometric mean of their time over ours | | | {means} |")
 
 
+def at_model_shapes(bench: Bench, models: list[Transformer | Layer]) -> None:
+    from peer_onnxruntime import OnnxRuntime
+    from peer_pytorch import time_pytorch
+
+    onnx_runtime, ratios = OnnxRuntime(), []
+    print("| Case | opgauge | Of a copy | ONNX Runtime WebGPU | PyTorch eager |")
+    print("|---|--:|--:|--:|--:|")
+    for kind, cases in model_cases(models).items():
+        for case in cases:
+            [ours], inputs = bench.measure(case), case.make_inputs()
+            times = onnx_runtime.time(case.call, inputs), time_pytorch(case.call, inputs, False)
+            ratios.append([theirs / ours.microseconds for theirs in times])
+            cells = " | ".join(f"{each:.1f}" for each in times)
+            print(f"| {case.name} | {ours.microseconds:.1f} | {ours.share_of_copy:.0%} | {cells} |")
+        print(f"| **{kind}** | | | {means_of(ratios[-len(cases) :])} |")
+    print(f"| **Geometric mean of their time over ours** | | | {means_of(ratios)} |")
+
+
+def means_of(ratios: list[list[float]]) -> str:
+    return " | ".join(f"{statistics.geometric_mean(x):.2f}x" for x in zip(*ratios, strict=True))
+
+
 def matmul_beside_pytorch(bench: Bench) -> None:
-    from peers import time_pytorch
+    from peer_pytorch import time_pytorch
 
     for case in Selection(op="MatMul", suites=["fixtures"], file_name="bench.json").load().cases:
         [ours] = bench.measure(case)
@@ -87,10 +115,23 @@ def on_random_shapes(bench: Bench, seed: int) -> None:
     shares = []
     for case in random_cases(seed):
         [found] = bench.measure(case)
-        print(f"{found.title}: {found.figures} {found.reason}")
-        shares += [found.share_of_copy] if found.share_of_copy else []
-    low = sum(share < 0.6 for share in shares)
-    print(f"median {statistics.median(shares):.0%}, least {min(shares):.0%}, {low} below 60%")
+        again = read_again(case) / case.call.nbytes
+        print(f"{found.title}: {found.figures} {found.reason}{' (read twice)' * bool(again)}")
+        shares.append((found.share_of_copy, found.share_of_copy * (1 + again)))
+    for name, each in zip(("Once", "With second reads"), zip(*shares, strict=True), strict=True):
+        low, median = sum(share < 0.6 for share in each), statistics.median(each)
+        print(f"{name}: median {median:.0%}, least {min(each):.0%}, {low} below 60%")
+
+
+def read_again(case: Case) -> int:
+    """The bytes of an input whose groups are too large for a workgroup's registers."""
+    call = case.call
+    name, x = next(iter(call.inputs.items()))
+    if call.op.name == "GatedRMSNorm":
+        group = call.inputs["scale"].size
+    else:
+        group = math.prod(x.shape[axis] for axis in call.axes) if "Norm" in call.op.name else 1
+    return call.tensor_bytes[name] * (group > WORKGROUP_ELEMENTS)
 
 
 if __name__ == "__main__":
@@ -99,6 +140,9 @@ if __name__ == "__main__":
         timer = Bench(worker, Settings(), tune=False)
         if sys.argv[1] == "peers":
             against_peers(timer)
+        elif sys.argv[1] == "models":
+            sets = {"tuned": TUNED, "unseen": UNSEEN}
+            at_model_shapes(timer, [model for name in sys.argv[2:] or sets for model in sets[name]])
         elif sys.argv[1] == "matmul":
             matmul_beside_pytorch(timer)
         else:

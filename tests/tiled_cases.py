@@ -74,9 +74,9 @@ def angles(pairs, dtype="float32"):
     return {"cos_cache": table, "sin_cache": table}
 
 
-TILES, PIECES, PRODUCT, PATCHES = "fn down_from", "fn assembled", "b_tile", "var window"
-DIRECT, VECTOR, PREFILL, DECODE = "params.quads", "fn eight", "> queries:", "> parts:"
-MERGE, POSITIONED = "fn merged", "per_root"
+TILES, PIECES, PRODUCT, PATCHES = "fn down_from", "fn assembled", "B_tile", "var window"
+DIRECT, VECTOR, PREFILL, DECODE = "turn++", "const RUN", "> exchange:", "> parts:"
+MERGE, POSITIONED = "fn found_in", "per_root"
 
 MOVES = {
     "tiles": (lambda: transpose((3, 35, 2, 70), [2, 0, 3, 1], "float32"), TILES),
@@ -96,6 +96,10 @@ MOVES = {
 PRODUCTS = {
     "linear": (lambda: gemm((70, 36), (132, 36), (132,), HALF, transB=1, alpha=0.5), PRODUCT),
     "transposed A": (lambda: gemm((19, 70), (19, 33), (70, 1), transA=1, beta=2.0), PRODUCT),
+    "whole steps": (lambda: gemm((124, 256), (256, 120), (120,)), PRODUCT),
+    "turned steps": (lambda: gemm((256, 120), (124, 256), (1,), transA=1, transB=1), PRODUCT),
+    "wide tiles": (lambda: gemm((61, 70), (70, 250), (61, 250), HALF), PRODUCT),
+    "split terms": (lambda: gemm((5, 601), (601, 7), (7,), alpha=2.0), PRODUCT),
     "no terms": (lambda: gemm((3, 0), (0, 5), (3, 5)), PRODUCT),
     "grouped conv": (
         lambda: conv(
@@ -107,6 +111,11 @@ PRODUCTS = {
             pads=[0, 2, 1, 0],
         ),
         PATCHES,
+    ),
+    "conv by whole quads": (lambda: conv((1, 3, 5, 16), (6, 3, 3, 3), pads=[1] * 4), PATCHES),
+    "depthwise by whole quads": (
+        lambda: conv((1, 2, 5, 15), (2, 1, 3, 3), group=2, pads=[1] * 4, strides=[2, 2]),
+        DIRECT,
     ),
     "pointwise conv": (lambda: conv((2, 40, 6, 14), (10, 20, 1, 1), HALF, group=2), PRODUCT),
     "depthwise conv": (
@@ -145,6 +154,13 @@ ATTENTIONS = {
             more=floats(attn_mask=(3, 1, 42), past_key=(1, 1, 40, 256), past_value=(1, 1, 40, 256)),
         ),
         DECODE,
+    ),
+    "decode of one head": (lambda: attention((1, 2, 1, 96), *[(1, 2, 150, 96)] * 2), DECODE),
+    "decode of two heads": (
+        lambda: attention((1, 2, 1, 30), (1, 1, 90, 30), (1, 1, 90, 7), HALF), DECODE
+    ),
+    "head too wide to decode": (
+        lambda: attention((1, 1, 2, 260), (1, 1, 5, 260), (1, 1, 5, 4)), PREFILL
     ),
     "split decode in place": (
         lambda: grouped(1, 8, 1200, [1100, 70, 1], HALF, floats(HALF, head_sink=(6,))),

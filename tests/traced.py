@@ -13,7 +13,7 @@ from jinja2 import DictLoader
 from opgauge.backends.interface import BackendSpec
 from opgauge.backends.webgpu import backend
 from opgauge.backends.webgpu.sanitizer import DEVICE, SanitizerBackend
-from opgauge.backends.wgsl.kernels import expressions, families, matmul, shader
+from opgauge.backends.wgsl.kernels import expressions, families, shader, tiles
 from opgauge.backends.wgsl.kernels.ops import bundled_plan
 from opgauge.backends.wgsl.sanitizer.portability import DEFAULT_LIMITS
 from opgauge.cases.case import Case
@@ -63,7 +63,7 @@ _TEMPLATES = shader._TEMPLATES.overlay(
 )
 _OF_LARGE_CASES = {
     (shader, "_BAKED_BYTES"): 0,
-    (matmul, "_LARGE"): 0,
+    (tiles, "_MULTIPROCESSORS"): 1,
     (families, "_BUSY_LANES"): 1,
     (families, "_CACHED_BYTES"): 0,
 }

@@ -6,7 +6,7 @@ import pytest
 from tiled_cases import ROUTES, attention, grouped
 
 from opgauge.backends.interface import BackendSpec
-from opgauge.backends.wgsl.kernels import matmul, shader
+from opgauge.backends.wgsl.kernels import shader, tiles
 from opgauge.backends.wgsl.kernels.ops import bundled_plan
 from opgauge.backends.wgsl.plan import Storage
 from opgauge.run import session
@@ -45,7 +45,7 @@ def performer(adapter):
 def test_each_route(performer, name, monkeypatch):
     # On hardware, small cases then get the compiled-in sizes and the tiles of large ones.
     monkeypatch.setattr(shader, "_BAKED_BYTES", 0)
-    monkeypatch.setattr(matmul, "_LARGE", 0)
+    monkeypatch.setattr(tiles, "_MULTIPROCESSORS", 132 if name == "split terms" else 1)
     check(name, performer)
 
 

@@ -52,13 +52,31 @@ def test_each_tiled_route_passes_with_no_finding(name):
 
 
 @pytest.mark.parametrize(
+    ("name", "target", "mark"),
+    [
+        ("whole steps", LARGE, "if k < end"),
+        ("turned steps", LARGE, "if k < end"),
+        ("wide tiles", LARGE, "WORKGROUP_SIZE = 128u"),
+        ("split terms", GPU, "fn keep"),
+        ("conv by whole quads", LARGE, "vec4(column)"),
+        ("depthwise by whole quads", LARGE, "turn * 9u + 8u"),
+        ("decode of one head", GPU, "ROWS = 1u"),
+        ("decode of two heads", GPU, "ROWS = 2u"),
+    ],
+)
+def test_the_routes_of_hardware_pass_with_no_finding(name, target, mark):
+    assert mark in target.plan(route(name).call).passes[0].source
+    clean_result(route(name), target)
+
+
+@pytest.mark.parametrize(
     ("case", "target", "passes"),
     [
         (lambda: rows("LayerNormalization", (2,), 2100, "float16", WORKGROUP_SIZE=16), GPU, 3),
         (lambda: rows("RMSNormalization", (3,), 201, "float16", WORKGROUP_SIZE=24), GPU, 1),
         (lambda: rows("Softmax", (1,), 9001), GPU, 1),
         (lambda: rows("ReduceMax", (1,), 16401), SOFTWARE, 3),
-        (lambda: rows("ReduceSum", (1100,), 36, attrs={"axes": [0]}), LARGE, 3),
+        (lambda: rows("ReduceSum", (2100,), 36, attrs={"axes": [0]}), LARGE, 3),
     ],
     ids=["split", "partial subgroups", "wide team", "split in software", "by column"],
 )
@@ -74,7 +92,6 @@ def test_a_half_that_shares_its_word_is_stored_without_a_race():
 
 
 SHOWN_BY = {
-    "attention.wgsl": lambda: route("nothing to append"),
     "decode.wgsl": lambda: route("nothing to append"),
     "matmul.wgsl": lambda: gemm((5, 20), (20, 6), (6,)),
     "merge_chunks.wgsl": lambda: route("split decode in place"),

@@ -1,5 +1,6 @@
 """The two families of kernel, and the route that each takes for a shape and a device."""
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,9 +14,11 @@ from opgauge.spec.formats import Shape
 from opgauge.spec.shapes import ceil_div, next_pow2
 from opgauge.spec.signature import Call
 
-_HELD_ELEMENTS = 32
-"""The most that one invocation keeps in registers."""
-_SUBGROUP = 32
+WORKGROUP_ELEMENTS = 1 << 15
+"""The most that a workgroup keeps in registers. They fill half of a multiprocessor's."""
+_LANE_ELEMENTS = 32
+"""As many as one invocation usually keeps."""
+_LINE_BYTES = 64
 _COLUMNS = 32
 """Neighbouring groups that a workgroup reads side by side, so that its loads coalesce."""
 _BUSY_LANES = 1 << 17
@@ -77,29 +80,44 @@ class Route:
     """As many, if it keeps them in registers. With 0 it streams them from memory."""
     interleaved: bool
     """Neighbouring invocations take neighbouring groups, and not neighbouring words."""
+    sure: int = 0
+    """How many of its steps lie within a whole chunk for every lane."""
 
     @classmethod
     def of(cls, layout: Layout, tuning: Tuning, itemsize: int) -> "Route":
         words, word_bytes = layout.words, layout.width * itemsize
         interleaved = layout.by_column or (layout.run * word_bytes < 32 and layout.run < words)
-        columns = min(_COLUMNS, next_pow2(layout.groups)) if interleaved else 1
-        holdable = max(tuning.lane_words or 0, _HELD_ELEMENTS // layout.width)
         if tuning.few_variants:
             lanes = 1 if words <= 4 else 16
             steps = ceil_div(words, lanes) if words <= lanes * _LONGEST_LOOP else _SHORT_LOOP
             return cls(tuning.usual_size, lanes, steps, 4 if lanes == 1 else 0, interleaved)
 
-        share = min(4, ceil_div(layout.groups * words, _BUSY_LANES))
+        # The workgroup grows if that lets it hold whole groups, which are then read only once.
+        holdable = tuning.lane_words or _holdable(layout, interleaved, tuning)
+        fewest = next_pow2(ceil_div(words, holdable))
+        columns = 1
+        if interleaved:
+            columns = max(tuning.usual_size // fewest, _LINE_BYTES // word_bytes)
+            columns = min(columns, _COLUMNS, next_pow2(layout.groups))
+        fits = columns * words * layout.width <= WORKGROUP_ELEMENTS
+        if not (fits := fits and columns * fewest <= tuning.largest_size):
+            holdable = min(_LANE_ELEMENTS, _LANE_ELEMENTS * (1 + interleaved) // layout.width)
+            columns, fewest = min(_COLUMNS, next_pow2(layout.groups)) if interleaved else 1, 1
+        holdable = max(holdable, tuning.lane_words or 0, _LANE_ELEMENTS // layout.width)
+
+        share = ceil_div(layout.groups * words, _BUSY_LANES)
+        is_halved = fits and share >= 4 and not interleaved
+        if interleaved:  # No shuffles help with their sums, so each lane takes all that it can.
+            share = min(share, holdable)
+        elif word_bytes < 16:  # A team's sums cost as much as many narrow words.
+            share = min(share, holdable, next_pow2(math.ceil(2 * words ** (1 / 3))))
+        else:
+            share = min(share, 4)
         lanes = next_pow2(ceil_div(words, tuning.lane_words or share))
-        if not (tuning.lane_words or interleaved):  # A team should read whole cache lines.
+        if share <= 4 and not (tuning.lane_words or interleaved):  # Read whole cache lines.
             lanes = max(lanes, min(next_pow2(words + 1) // 4, 128 // word_bytes))
-            if lanes == 2 * _SUBGROUP and word_bytes <= 4:  # Twice the words, and no barrier.
-                lanes = _SUBGROUP
-        # The workgroup grows if that lets it hold a whole group, which is then read only once.
-        needed = columns * next_pow2(ceil_div(words, holdable))
-        usual = tuning.usual_size if interleaved or share < 4 else tuning.usual_size // 2
-        grown = max(needed, usual) if needed <= tuning.largest_size else tuning.usual_size
-        size = tuning.workgroup_size or grown
+        usual = tuning.usual_size // 2 if is_halved else tuning.usual_size
+        size = tuning.workgroup_size or max(columns * fewest, usual)
         lanes = min(lanes, max(1, (size & -size) // columns))
         steps = ceil_div(words, lanes)
         # Streaming reads a group three times, which only pays while it stays in the cache.
@@ -107,7 +125,16 @@ class Route:
         if steps > holdable and not (cached and steps <= _SHORT_LOOP):
             shortest = ceil_div(words, 16 * _LONGEST_LOOP * lanes * tuning.largest_size)
             steps = min(steps, max(holdable, ceil_div(_SMALLEST_CHUNK, lanes), shortest))
-        return cls(size, lanes, steps, steps if steps <= holdable else 0, interleaved)
+        return cls(size, lanes, steps, steps if steps <= holdable else 0, interleaved, steps - 1)
+
+
+def _holdable(layout: Layout, interleaved: bool, tuning: Tuning) -> int:
+    """The words that a lane may keep in registers, where that saves reading a group twice."""
+    if interleaved:
+        return min(2 * _LANE_ELEMENTS, 3 * _LANE_ELEMENTS // layout.width)
+    usual = _LANE_ELEMENTS // layout.width
+    # One huge workgroup would fill a multiprocessor, which would idle while it takes its sums.
+    return 2 * usual if layout.words > usual * tuning.usual_size else usual
 
 
 def reduction(

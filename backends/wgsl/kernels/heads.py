@@ -35,6 +35,10 @@ class Heads:
             return cls(name, dtype, (batch, count, tokens, size), (tokens * hidden, size, hidden))
         return cls(name, dtype, shape, broadcast_strides(shape, 4)[:3])
 
+    @classmethod
+    def if_given(cls, call: Call, name: str) -> "Heads | None":
+        return cls.of(call, name) if name in call.tensors else None
+
     def some(self, first: int, count: int) -> "Heads":
         batch, _, *rest = self.shape
         return replace(self, shape=(batch, count, *rest), start=first * self.strides[1])

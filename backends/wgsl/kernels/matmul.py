@@ -9,15 +9,15 @@ import numpy as np
 
 from opgauge.backends.interface import Device
 from opgauge.backends.wgsl.kernels.layout import Layout, broadcast_strides
-from opgauge.backends.wgsl.kernels.shader import Operand, Shader
-from opgauge.backends.wgsl.plan import Plan
+from opgauge.backends.wgsl.kernels.shader import Operand, Shader, Tuning
+from opgauge.backends.wgsl.kernels.tiles import LARGEST, Tiling
+from opgauge.backends.wgsl.plan import Pass, Plan
 from opgauge.spec.errors import Unsupported
 from opgauge.spec.formats import FORMATS, Shape
 from opgauge.spec.shapes import ceil_div
 from opgauge.spec.signature import Call
 
-_LARGE = 1 << 21
-"""Outputs from which tiles of 128 by 128 still fill a large GPU."""
+_TILING = ("down", "across", "tiles", "splits", "share")
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,15 @@ class Product:
 
     @property
     def sizes(self) -> dict[str, int]:
-        return {"rows": self.rows, "depth": self.depth, "columns": self.columns, **self.params}
+        row_quads = ceil_div(self.columns, 4)
+        return {
+            "rows": self.rows,
+            "depth": self.depth,
+            "columns": self.columns,
+            "row_quads": row_quads,
+            "quads": math.prod(self.batch) * self.rows * row_quads,
+            **self.params,
+        }
 
     def placed(self, name: str, operand: Operand, strides: Shape) -> "Product":
         """With one more operand, which has these strides along the batch."""
@@ -47,16 +55,35 @@ class Product:
         return replace(self, params=params).placed("C", operand, tuple(batch))
 
     def tiled(self, template: str, call: Call, device: Device, **context: Any) -> Plan:
-        # Each of side x side invocations computes `quads` x `quads` blocks of 4 x 4 outputs.
-        side = 4 if device.is_software else 16
-        is_large = call.outputs["Y"].size >= _LARGE and min(self.rows, self.columns) > 64
-        quads = 2 if is_large and not device.is_software else 1
-        down, across = (ceil_div(extent, 4 * quads * side) for extent in (self.rows, self.columns))
-        tiles = math.prod(self.batch) * down * across
-        params = {**self.sizes, "down": down, "across": across, "tiles": tiles}
-        context = {"a_transposed": False, "b_transposed": False, **context}
-        shader = Shader(call, device, self.operands, side * side)
-        return Plan((shader.render(template, tiles, params, side=side, quads=quads, **context),))
+        """If it splits the terms among workgroups, a second pass adds up their sums."""
+        tiling = Tiling.of(math.prod(self.batch), self.rows, self.depth, self.columns, device)
+        tile, splits = tiling.tile, tiling.splits
+        params = self.sizes | {name: getattr(tiling, name) for name in _TILING}
+        factors = {name: each for name, each in self.operands.items() if name not in ("C", "Y")}
+        is_plain = all((each.dtype, each.width) == ("float32", 4) for each in factors.values())
+        whole_steps = is_plain and tile == LARGEST and self.depth % tile.depth == 0 < self.depth
+        context = {"a_transposed": False, "b_transposed": False, "tile": tile, **context}
+
+        def multiplying(operands: Mapping[str, Operand]) -> Pass:
+            return Shader(call, device, operands, tile.lanes).render(
+                template, tiling.tiles * splits, params, whole_steps=whole_steps, **context
+            )
+
+        if splits == 1:
+            return Plan((multiplying(self.operands),))
+        ending = {name: each for name, each in self.operands.items() if name not in factors}
+        partials = Operand("partials", "float32", 4)
+        adding = replace(self, operands={**ending, "partials": partials})
+        passes = (
+            multiplying({**factors, "partials": replace(partials, output=True)}),
+            adding.by_quads("add_splits.wgsl", call, device, splits=splits),
+        )
+        return Plan(passes, {"partials": 16 * splits * self.sizes["quads"]})
+
+    def by_quads(self, template: str, call: Call, device: Device, **context: Any) -> Pass:
+        lanes = Tuning.of(call, device).usual_size
+        shader = Shader(call, device, self.operands, lanes)
+        return shader.render(template, ceil_div(self.sizes["quads"], lanes), self.sizes, **context)
 
 
 def matmul(call: Call, device: Device) -> Plan:
@@ -72,7 +99,7 @@ def matmul(call: Call, device: Device) -> Plan:
     batch = np.broadcast_shapes(a[:-2], b[:-2])
     product = Product(batch, rows, depth, columns, {"Y": Operand.of(call, "Y", columns)})
     # A position in A or B is the number of a matrix.
-    for name, shape, row in (("A", a, 1 if a_transposed else depth), ("B", b, b[-1])):
+    for name, shape, row in (("A", a, a[-1]), ("B", b, b[-1])):
         strides = broadcast_strides(shape[:-2], len(batch))
         product = product.placed(name, Operand.of(call, name, row), strides)
     if "C" in call.inputs and call.attrs["beta"]:

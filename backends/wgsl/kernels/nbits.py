@@ -2,15 +2,16 @@
 
 from opgauge.backends.interface import Device
 from opgauge.backends.wgsl.kernels.matmul import Product
-from opgauge.backends.wgsl.kernels.shader import BITS, Operand, Shader
+from opgauge.backends.wgsl.kernels.shader import BITS, Operand, Shader, Tuning
 from opgauge.backends.wgsl.plan import Plan
-from opgauge.spec.shapes import ceil_div
+from opgauge.spec.shapes import ceil_div, next_pow2
 from opgauge.spec.signature import Call
 
 _FEW_ROWS = 16
 """Up to here, reading the weights again for every few rows beats a tile that is mostly empty."""
 _HELD_ROWS = 4
-_LANES = 64
+_LANE_RUNS = 3
+"""With fewer, adding up the lanes' sums would take much of the time."""
 _RUN = 16
 """The weights that one invocation loads at once. No block is shorter."""
 
@@ -34,7 +35,9 @@ def matmul_nbits(call: Call, device: Device) -> Plan:
     held = 1 if device.is_software else min(rows, _HELD_ROWS)
     down = ceil_div(rows, held)
     tiles = down * ceil_div(columns, 4)
-    only = Shader(call, device, product.operands, _LANES).render(
+    wanted = next_pow2(ceil_div(depth, _LANE_RUNS * _RUN))
+    lanes = max(64, min(wanted, Tuning.of(call, device).usual_size))
+    only = Shader(call, device, product.operands, lanes).render(
         "nbits_vector.wgsl", tiles, {**product.sizes, "down": down, "tiles": tiles}, held=held
     )
     return Plan((only,))

@@ -10,13 +10,17 @@ from opgauge.spec.shapes import ceil_div, next_pow2
 
 _FEW_ROWS = 16
 """Up to here, reading the cache again for every four rows beats a tile that is mostly empty."""
-_BUSY_LANES = 1 << 17
+_BUSY_LANES = 1 << 16
 """With fewer invocations than this, a large GPU is partly idle."""
 _MOST_CHUNKS = 128
 """More would make the merge take longer than the rest."""
 _LONGEST_CHUNK = 1 << 10
 """On a software adapter, in keys. Mesa silently ends loops after 65,535 iterations in all."""
-_SMALL_SIDE = 8
+_WIDEST_DECODE = 256
+_DECODED_ELEMENTS = 1 << 12
+"""In a decode's tile of keys. Each of its 128 lanes holds eight quads of them, and of values."""
+_ROOMY_BYTES = 24 << 10
+"""The larger prefill needs this much workgroup memory."""
 _UNLIMITED = 1 << 30
 
 
@@ -36,23 +40,30 @@ class Scoring:
 
 @dataclass(frozen=True)
 class Tiling:
-    """What a workgroup of `side` x `side` invocations takes at once."""
+    """What a workgroup takes at once."""
 
     template: str
-    side: int
+    lanes: int
     rows: int
     keys: int
     columns: int
+    size: int = 0
+    """The elements of a query that a decode has room for."""
 
     @classmethod
-    def of(cls, rows: int, columns: int, device: Device) -> "Tiling":
+    def of(cls, rows: int, size: int, columns: int, device: Device) -> "Tiling":
         """Values that are wider than a tile are shared among workgroups, which all score."""
-        wanted = 64 if device.is_software else next_pow2(columns)
-        if rows <= _FEW_ROWS:
-            side = _SMALL_SIDE
-            return cls("decode.wgsl", side, 4, side**2, min(max(wanted, 4 * side), 4 * side**2))
-        side = _SMALL_SIDE if device.is_software else 16
-        return cls("prefill.wgsl", side, 4 * side, 4 * side, min(max(wanted, 4 * side), 8 * side))
+        if device.is_software:  # Few shaders serve every head.
+            size, columns = max(64, next_pow2(size)), 64
+        if rows <= _FEW_ROWS and size <= _WIDEST_DECODE:
+            size = 32 * ceil_div(size or 1, 32)
+            columns = min(max(next_pow2(columns), 32), _WIDEST_DECODE)
+            keys = min(64, _DECODED_ELEMENTS // next_pow2(max(size, columns)))
+            held = 4 if device.is_software else min(4, next_pow2(rows))
+            return cls("decode.wgsl", 128, held, keys, columns, size)
+        is_roomy = device.limits["maxComputeWorkgroupStorageSize"] >= _ROOMY_BYTES
+        side = 64 if is_roomy and not device.is_software else 32
+        return cls("prefill.wgsl", 2 * side, side, side, min(side * ceil_div(columns, side), 128))
 
 
 def attend(passes: Passes, q: Heads, k: Heads, v: Heads, y: Heads, scoring: Scoring) -> None:
@@ -60,7 +71,7 @@ def attend(passes: Passes, q: Heads, k: Heads, v: Heads, y: Heads, scoring: Scor
     if 0 in y.shape:
         return
     rows, mask = heads // groups * queries, scoring.mask
-    tiling = Tiling.of(rows, columns, passes.device)
+    tiling = Tiling.of(rows, size, columns, passes.device)
     down, across = ceil_div(rows, tiling.rows), ceil_div(columns, tiling.columns)
     tiles = batch * groups * down * across
     before, after = (
@@ -95,13 +106,14 @@ def attend(passes: Passes, q: Heads, k: Heads, v: Heads, y: Heads, scoring: Scor
     else:
         shape = (batch, heads, queries * chunks, 4 + 4 * ceil_div(columns, 4))
         operands["partials"] = passes.room("partials", "float32", shape).operand(output=True)
-    passes.add(tiling.template, operands, tiling.side**2, tiles * chunks, params, tiling=tiling)
+    passes.add(tiling.template, operands, tiling.lanes, tiles * chunks, params, tiling=tiling)
     if chunks > 1:
         ending["partials"] = replace(operands["partials"], output=False)
-        across = ceil_div(columns, 4 * _SMALL_SIDE)
+        lanes = 2 if passes.device.is_software else min(16, next_pow2(ceil_div(chunks, 4)))
+        across = ceil_div(columns, 4 * 64 // lanes)
         items = batch * heads * queries * across
         params = {**sizes, **ending_params, "across": across, "items": items}
-        passes.add("merge_chunks.wgsl", ending, _SMALL_SIDE**2, items, params, side=_SMALL_SIDE)
+        passes.add("merge_chunks.wgsl", ending, 64, items, params, lanes=lanes)
 
 
 def _chunks(keys: int, tiles: int, tiling: Tiling, device: Device) -> int:
@@ -110,5 +122,5 @@ def _chunks(keys: int, tiles: int, tiling: Tiling, device: Device) -> int:
         return max(1, ceil_div(keys, _LONGEST_CHUNK))
     # A chunk's results are as large as `rows` of its keys, and should be much less to move.
     shortest = max(tiling.keys, 4 * tiling.rows)
-    wanted = _BUSY_LANES // (tiles * tiling.side**2)
+    wanted = _BUSY_LANES // (tiles * tiling.lanes)
     return max(1, min(wanted, ceil_div(keys, shortest), _MOST_CHUNKS))

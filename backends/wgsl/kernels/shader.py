@@ -30,7 +30,7 @@ _READABLE = ("float32", "float16", *INDEX_TYPES, "uint8", "bool", BITS)
 
 TUNABLES = frozenset({"WORKGROUP_SIZE", "LANE_WORDS"})
 _MAX_LANE_WORDS = 64
-_BAKED_BYTES = 1 << 22
+_BAKED_BYTES = 1 << 20
 """Above this, sizes are compiled in, which turns divisions into multiplications."""
 
 
@@ -132,7 +132,7 @@ class Shader:
             width=self.width,
             workgroup_size=self.workgroup_size,
             uniforms=uniforms,
-            baked=self.call.nbytes > _BAKED_BYTES and not self.device.is_software,
+            baked=is_baked(self.call, self.device),
             by_column=self.by_column,
             **context,
         )
@@ -144,6 +144,10 @@ class Shader:
             *(Storage(name, writable=True) for name in scratch),
         ]
         return Pass(source, {(0, n): each for n, each in enumerate(bindings)}, fold(workgroups))
+
+
+def is_baked(call: Call, device: Device) -> bool:
+    return call.nbytes > _BAKED_BYTES and not device.is_software
 
 
 def _described(name: str, operand: Operand, uniforms: dict[str, int | float]) -> dict[str, Any]:

@@ -1,11 +1,10 @@
 {# Attention by online softmax. The queries of all the heads that share a key head are the rows of
-   one matrix, token by token. A workgroup of SIDE x SIDE takes ROWS of them, COLUMNS of the values,
+   one matrix, token by token. A workgroup takes ROWS of them, COLUMNS of the values,
    and one chunk of the keys that they see, KEYS at a time. A vector that is not a quad of some row
-   has one element for each of four rows. Each route defines `fn attend(job, y, x)`. #}
+   has one element for each of four rows. Each route defines `fn attend(job, local)`. #}
 {% include "heads.wgsl" %}
 {% include "activations.wgsl" %}
 
-const SIDE = {{ tiling.side }}u;
 const ROWS = {{ tiling.rows }}u;
 const KEYS = {{ tiling.keys }}u;
 const COLUMNS = {{ tiling.columns }}u;
@@ -36,12 +35,12 @@ fn query_quad(job: Job, row: u32, column: u32) -> vec4<f32> {
 }
 
 // Beyond the chunk these are zeros, since the rest of a cache may hold anything.
-fn key_quad(job: Job, key: u32, column: u32) -> vec4<f32> {
-    return quad_of_K(K_row(job.batch, job.group, key), column, select(0u, params.size, key < job.end));
+fn fetch_key(job: Job, key: u32, column: u32) -> K_word {
+    return fetch_K(K_row(job.batch, job.group, key), column, select(0u, params.size, key < job.end));
 }
 
-fn value_quad(job: Job, key: u32, column: u32) -> vec4<f32> {
-    return quad_of_V(V_row(job.batch, job.group, key), column, select(0u, params.columns, key < job.end));
+fn fetch_value(job: Job, key: u32, column: u32) -> V_word {
+    return fetch_V(V_row(job.batch, job.group, key), column, select(0u, params.columns, key < job.end));
 }
 
 // Scales, caps and masks one key's products with four rows, from `top` on.
@@ -68,42 +67,21 @@ fn scored(job: Job, top: u32, key: u32, products: vec4<f32>) -> vec4<f32> {
     return select(vec4(minus_infinity()), scores, seen);
 }
 
-var<workgroup> exchange: array<array<vec4<f32>, SIDE>, SIDE>;
-
-// Shows a value to the invocations with the same y.
-fn publish(own: vec4<f32>, y: u32, x: u32) {
-    workgroupBarrier(); // The previous ones may still be being read.
-    exchange[y][x] = own;
-    workgroupBarrier();
-}
-
-{% for name, step in (("max", "all = max(all, exchange[y][%d]);"), ("sum", "all += exchange[y][%d];")) %}
-fn {{ name }}_along_x(own: vec4<f32>, y: u32, x: u32) -> vec4<f32> {
-    publish(own, y, x);
-    var all = exchange[y][0];
-{% for other in range(1, tiling.side) %}
-    {{ step % other }}
-{% endfor %}
-    return all;
-}
-
-{% endfor %}
 {% include "attended.wgsl" %}
 
-// Takes a row's weighted values, where the weights are exp(score - largest) and add up to `total`.
-fn deliver(job: Job, row: u32, column: u32, weighted: vec4<f32>, largest: f32, total: f32) {
+fn deliver(job: Job, row: u32, column: u32, found: Partial) {
     if row >= params.rows || column >= params.columns {
         return;
     }
     let head = head_of(job, row);
 {% if "partials" in has %}
     let start = partials_at_chunk(job.batch, head, token_of(row), job.chunk);
-    store_partials(start + 1u + column / 4u, weighted);
+    store_partials(start + 1u + column / 4u, found.weighted);
     if column == 0u {
-        store_partials(start, vec4(largest, total, 0.0, 0.0));
+        store_partials(start, vec4(found.largest, found.total, 0.0, 0.0));
     }
 {% else %}
-    conclude(job.batch, head, token_of(row), column, weighted, largest, total);
+    conclude(job.batch, head, token_of(row), column, found);
 {% endif %}
 }
 
@@ -120,9 +98,10 @@ fn main(
         return;
     }
     let left = item % params.across * COLUMNS;
+    let count = params.items / params.across / params.down;
+    let part = item / params.across % count;
     // The last rows go first, because under a causal mask they take longest.
-    let top = (params.down - 1u - item / params.across % params.down) * ROWS;
-    let part = item / params.across / params.down;
+    let top = (params.down - 1u - item / params.across / count) * ROWS;
     let chunk = part % params.chunks;
     let batch = part / params.chunks / params.groups;
     let span = span_of(batch);
@@ -134,5 +113,5 @@ fn main(
     let share = (end - begin + KEYS * params.chunks - 1u) / (KEYS * params.chunks) * KEYS;
     let own = begin + chunk * share;
     let group = part / params.chunks % params.groups;
-    attend(Job(batch, group, top, left, chunk, own, min(own + share, end), span), local / SIDE, local % SIDE);
+    attend(Job(batch, group, top, left, chunk, own, min(own + share, end), span), local);
 }

@@ -1,27 +1,17 @@
-{# A convolution whose groups have too few filters to share a tile. Each invocation computes four
-   neighbouring outputs of one filter. #}
-{% include "quads.wgsl" %}
+{# A convolution whose groups have too few filters to share a tile. The loop takes `taps` terms at a
+   turn, so that their loads are in flight together, and neighbouring windows share them. #}
+{% extends "each_quad.wgsl" %}
+{% block sum %}
 {% include "patches.wgsl" %}
 
-{% include "epilogue.wgsl" %}
-
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn main(
-    @builtin(workgroup_id) id: vec3<u32>,
-    @builtin(num_workgroups) grid: vec3<u32>,
-    @builtin(local_invocation_index) local: u32,
-) {
-    let quad = flat_workgroup(id, grid) * WORKGROUP_SIZE + local;
-    if quad >= params.quads {
-        return;
-    }
-    let column = quad % params.across * 4u;
-    let row = quad / params.across % params.rows;
-    let matrix = quad / params.across / params.rows;
+fn sum_for(quad: u32, matrix: u32, row: u32, column: u32) -> vec4<f32> {
     let weights = (A_at(matrix, 0u) * params.rows + row) * params.depth;
     var sum = vec4<f32>();
-    for (var k = 0u; k < params.depth; k++) {
-        sum = fma(load_A(weights + k), right_quad(matrix, k, column), sum);
+    for (var turn = 0u; turn < params.depth / {{ taps }}u; turn++) {
+{% for tap in range(taps) %}
+        sum = fma(load_A(weights + turn * {{ taps }}u + {{ tap }}u), widened_B(fetch_patches(matrix, turn * {{ taps }}u / params.window, turn * {{ taps }}u % params.window + {{ tap }}u, column)), sum);
+{% endfor %}
     }
-    finish(matrix, row, column, sum);
+    return sum;
 }
+{% endblock %}

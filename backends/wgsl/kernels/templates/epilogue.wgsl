@@ -1,3 +1,5 @@
+{# Where a product's sums go: to Y, or first to `partials` if its terms are split. #}
+{% if "Y" in has %}
 // Stores four neighbours in a row of the product, if they lie within it.
 fn finish(matrix: u32, row: u32, column: u32, sum: vec4<f32>) {
     if row >= params.rows {
@@ -12,3 +14,10 @@ fn finish(matrix: u32, row: u32, column: u32, sum: vec4<f32>) {
 {% endif %}
     store_quad_of_Y((matrix * params.rows + row) * params.columns, column, params.columns, quad);
 }
+{% else %}
+fn keep(split: u32, matrix: u32, row: u32, column: u32, sum: vec4<f32>) {
+    if row < params.rows && column < params.columns {
+        store_partials(split * params.quads + (matrix * params.rows + row) * params.row_quads + column / 4u, sum);
+    }
+}
+{% endif %}

@@ -30,9 +30,23 @@ fn codings_of(column: u32, k: u32) -> mat2x4<f32> {
 {% endif %}
 }
 
-// Four weights from k on, whose codes are in this word. Those past the row's end are zero.
+// The four codes from k on, which are in this word, less their zero points.
+fn levels_of(word: u32, k: u32, zeros: vec4<f32>) -> vec4<f32> {
+    let own = word >> (k * BITS % 32u);
+{% if "zero_points" in has and has.zero_points.dtype != "uint8" %}
+    return vec4<f32>((vec4(own) >> (vec4(0u, 1u, 2u, 3u) * BITS)) & vec4((1u << BITS) - 1u)) - zeros;
+{% else %}
+    // Under the right exponent, a code is the units of a float where it lies, and needs no
+    // conversion. Known exponents would take an instruction of their own.
+    const places = vec4(0u, 1u, 2u, 3u) * BITS % 16u;
+    const powers = (vec4(150u) - places) << vec4(23u);
+    let codes = vec4(own, own, vec2(own >> (2u * BITS / 16u * 16u))) & (vec4((1u << BITS) - 1u) << places);
+    return bitcast<vec4<f32>>(codes | (powers + opaque(0u))) - (bitcast<vec4<f32>>(powers) + zeros);
+{% endif %}
+}
+
+// Those past the row's end are zero.
 fn weights_of(word: u32, k: u32, codings: mat2x4<f32>) -> vec4<f32> {
-    let places = vec4(0u, 1u, 2u, 3u);
-    let codes = (vec4(word >> (k * BITS % 32u)) >> (places * BITS)) & vec4((1u << BITS) - 1u);
-    return select(vec4(0.0), (vec4<f32>(codes) - codings[0]) * codings[1], k + places < vec4(params.depth));
+    let weights = levels_of(word, k, codings[0]) * codings[1];
+    return select(vec4(0.0), weights, k + vec4(0u, 1u, 2u, 3u) < vec4(params.depth));
 }

@@ -3,10 +3,12 @@
 {% block right %}
 {% include "nbits.wgsl" %}
 
-fn right_quad(matrix: u32, k: u32, column: u32) -> vec4<f32> {
-    if column >= params.columns || k >= params.depth {
-        return vec4<f32>();
-    }
-    return weights_of(B[code_at(column, k, 32u / BITS)], k, codings_of(column, k));
+// Beyond the edges, the last column and word are read again.
+fn B_fetch(matrix: u32, k: u32, column: u32) -> u32 {
+    return B[code_at(min(column, params.columns - 1u), min(k, params.depth - 1u), 32u / BITS)];
+}
+
+fn dequantised(word: u32, k: u32, column: u32) -> vec4<f32> {
+    return weights_of(word, k, codings_of(min(column, params.columns - 1u), min(k, params.depth - 1u)));
 }
 {% endblock %}

@@ -8,12 +8,7 @@
 const ROWS = {{ held }}u;
 const RUN = 16u;
 
-var<workgroup> partials: array<array<vec4<f32>, WORKGROUP_SIZE>, ROWS>;
-
-// Eight of a row's partial sums, which are `step` apart.
-fn eight(row: u32, first: u32, step: u32) -> vec4<f32> {
-    return {% for i in range(8) %}{{ " + " if i }}partials[row][first + {{ i }}u * step]{% endfor %};
-}
+var<workgroup> partials: array<array<array<vec4<f32>, 8>, WORKGROUP_SIZE / 8u>, ROWS>;
 
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(
@@ -38,33 +33,45 @@ fn main(
 {% for j in range(4) %}
         let run{{ j }} = B[code_at(columns[{{ j }}], k, RUN)];
 {% if "g_idx" not in has %}
-        let codings{{ j }} = codings_of(columns[{{ j }}], k);
+        let coding{{ j }} = coding_of(columns[{{ j }}], k);
 {% endif %}
+{% endfor %}
+{% for row in range(held) %}
+        var part{{ row }} = vec4<f32>();
 {% endfor %}
 {% for step in range(0, 16, 4) %}
         {
 {% for j in range(4) %}
+{% set word = "run%d" % j ~ ("[%d]" % (step * attrs.bits // 32) if has.B.width > 1 else "") %}
 {% if "g_idx" in has %}
-            let codings{{ j }} = codings_of(columns[{{ j }}], k + {{ step }}u);
+            let w{{ j }} = weights_of({{ word }}, k + {{ step }}u, codings_of(columns[{{ j }}], k + {{ step }}u));
+{% else %}
+            let w{{ j }} = levels_of({{ word }}, {{ step }}u, coding{{ j }}.xxxx);
 {% endif %}
-            let w{{ j }} = weights_of(run{{ j }}{{ "[%d]" % (step * attrs.bits // 32) if has.B.width > 1 }}, k + {{ step }}u, codings{{ j }});
 {% endfor %}
+            let w = transpose(mat4x4(w0, w1, w2, w3));
 {% for row in range(held) %}
-            sum{{ row }} += quad_of_A(start{{ row }}, k + {{ step }}u, params.depth) * mat4x4(w0, w1, w2, w3);
+            let a{{ row }} = quad_of_A(start{{ row }}, k + {{ step }}u, params.depth);
+{% for i in range(4) %}
+            part{{ row }} = fma(w[{{ i }}], vec4(a{{ row }}[{{ i }}]), part{{ row }});
+{% endfor %}
 {% endfor %}
         }
+{% endfor %}
+{% for row in range(held) %}
+        sum{{ row }} += part{{ row }}{{ " * vec4(coding0.y, coding1.y, coding2.y, coding3.y)" if "g_idx" not in has }};
 {% endfor %}
     }
 
 {% for row in range(held) %}
-    partials[{{ row }}][lane] = sum{{ row }};
+    partials[{{ row }}][lane / 8u][lane % 8u] = sum{{ row }};
 {% endfor %}
     workgroupBarrier();
     if lane < 8u * ROWS {
-        partials[lane / 8u][lane % 8u] = eight(lane / 8u, lane % 8u, 8u);
+        partials[lane / 8u][0][lane % 8u] = {% for i in range(workgroup_size // 8) %}{{ " + " if i }}partials[lane / 8u][{{ i }}][lane % 8u]{% endfor %};
     }
     workgroupBarrier();
     if lane < ROWS {
-        finish(0u, top + lane, left, eight(lane, 0u, 1u));
+        finish(0u, top + lane, left, {% for i in range(8) %}{{ " + " if i }}partials[lane][0][{{ i }}]{% endfor %});
     }
 }

@@ -1,100 +1,150 @@
-{# Attention for many rows: two tiled products for each tile of keys. An invocation holds the
-   scores of four rows for the keys x, x + SIDE and so on, and QUADS quads of those rows' outputs. #}
+{# Attention for many rows: two tiled products for each tile of keys. An invocation holds the scores
+   of some blocks of four rows for the keys x, x + SIDE and so on, and some quads of their outputs. #}
 {% extends "attention.wgsl" %}
 {% block attend %}
-{% set side = tiling.side %}
-{% set quads = tiling.columns // (4 * side) %}
-const QUADS = {{ quads }}u;
+{% set side = tiling.keys // 4 %}
+{% set height = workgroup_size // side %}
+{% set blocks, quads = range(tiling.rows // (4 * height)), range(tiling.columns // (4 * side)) %}
+const SIDE = {{ side }}u;
+const HEIGHT = WORKGROUP_SIZE / SIDE;
 const DEPTH = 16u;
 
-// DEPTH elements of each query.
-var<workgroup> queries: array<vec4<f32>, ROWS * 4u>;
-// As many of each key, with a gap that spreads them over the banks; or else SIDE rows of values.
-var<workgroup> held: array<vec4<f32>, max(KEYS * 5u, WORKGROUP_SIZE * QUADS)>;
+// DEPTH elements of each query and key. A line has a quad of one row of each block, or of SIDE keys.
+// The gaps spread the lines over the banks.
+var<workgroup> queries: array<array<vec4<f32>, ROWS / 4u + 1u>, DEPTH>;
+var<workgroup> keys: array<array<vec4<f32>, SIDE + 1u>, DEPTH>;
+var<workgroup> values: array<array<vec4<f32>, COLUMNS / 4u>, SIDE>;
+var<workgroup> exchange: array<array<vec4<f32>, ROWS / 4u + 2u>, SIDE>;
 
-fn products_with(job: Job, first: u32, y: u32, x: u32) -> mat4x4<f32> {
-    var sums = mat4x4<f32>();
-    for (var k = 0u; k < params.size; k += DEPTH) {
-{% for step in range(16 // side) %}
-        let slot{{ step }} = y * SIDE + x + {{ step }}u * WORKGROUP_SIZE;
-        let query{{ step }} = query_quad(job, job.top + slot{{ step }} / 4u, k + x % 4u * 4u);
-        let key{{ step }} = key_quad(job, first + slot{{ step }} / 4u, k + x % 4u * 4u);
+fn attend(job: Job, local: u32) {
+    // Neighbours in pairs read the same quad, which halves the cost of reading the tiles.
+    let y = local % 2u + local / (2u * SIDE) * 2u;
+    let x = local / 2u % SIDE;
+{% for b in blocks %}
+    let top{{ b }} = job.top + 4u * (y + {{ b }}u * HEIGHT);
+    var largest{{ b }} = vec4(LOWEST);
+    var total{{ b }} = vec4<f32>();
+{% for c in quads %}
+    var weighted{{ b }}_{{ c }} = mat4x4<f32>();
 {% endfor %}
-        workgroupBarrier();
-{% for step in range(16 // side) %}
-        queries[slot{{ step }}] = query{{ step }};
-        held[slot{{ step }} + slot{{ step }} / 4u] = key{{ step }};
 {% endfor %}
-        workgroupBarrier();
+
+    var first = job.begin;
+    loop {
+{% for b in blocks %}
+        var scores{{ b }} = mat4x4<f32>();
+{% endfor %}
+        var k = 0u;
+        loop {
+{% for step in range(4 * tiling.rows // workgroup_size) %}
+            let query{{ step }} = query_quad(job, job.top + local / 4u + {{ step * workgroup_size // 4 }}u, k + local % 4u * 4u);
+{% endfor %}
+{% for step in range(4 * tiling.keys // workgroup_size) %}
+            let key{{ step }} = widened_K(fetch_key(job, first + local / DEPTH + {{ step * workgroup_size // 16 }}u + local / 4u % 4u * SIDE, k + local % 4u * 4u));
+{% endfor %}
+            workgroupBarrier();
+{% for name, each, count in (("queries", "query", tiling.rows), ("keys", "key", tiling.keys)) %}
+{% for step in range(4 * count // workgroup_size) %}
+            {{ name }}[local % DEPTH][local / DEPTH + {{ step * workgroup_size // 16 }}u] = {{ each }}{{ step }};
+{% endfor %}
+{% endfor %}
+            workgroupBarrier();
 {% for four in range(4) %}
-        {
-            let q = transpose(mat4x4({% for i in range(4) %}queries[16u * y + {{ 4 * i + four }}u], {% endfor %}));
-{% for j in range(4) %}
-            let key_{{ j }} = held[(x + {{ j }}u * SIDE) * 5u + {{ four }}u];
-{% for k in range(4) %}
-            sums[{{ j }}] = fma(q[{{ k }}], vec4(key_{{ j }}[{{ k }}]), sums[{{ j }}]);
-{% endfor %}
-{% endfor %}
-        }
-{% endfor %}
-    }
-    return sums;
-}
-
-fn attend(job: Job, y: u32, x: u32) {
-    let top = job.top + 4u * y;
-    var largest = vec4(LOWEST);
-    var total = vec4<f32>();
-{% for c in range(quads) %}
-    let column{{ c }} = job.left + 4u * (x + {{ c }}u * SIDE);
-    var weighted{{ c }} = mat4x4<f32>();
-{% endfor %}
-
-    for (var first = job.begin; first < job.end; first += KEYS) {
-        var scores = products_with(job, first, y, x);
-{% for j in range(4) %}
-        scores[{{ j }}] = scored(job, top, first + x + {{ j }}u * SIDE, scores[{{ j }}]);
-{% endfor %}
-        let raised = max(largest, max_along_x(max(max(scores[0], scores[1]), max(scores[2], scores[3])), y, x));
-        let kept = exp(largest - raised);
-        largest = raised;
-        total *= kept;
-{% for c in range(quads) %}
-        weighted{{ c }} = mat4x4({% for i in range(4) %}weighted{{ c }}[{{ i }}] * kept[{{ i }}], {% endfor %});
-{% endfor %}
-
-        for (var key = first; key < first + KEYS; key += SIDE) {
-            let weights = exp(scores[0] - largest);
-            // Moving the scores up keeps them in registers, which an index would not.
-            scores = mat4x4(scores[1], scores[2], scores[3], scores[0]);
-            total += weights;
-{% for c in range(quads) %}
-            let value{{ c }} = value_quad(job, key + y, column{{ c }});
-{% endfor %}
-            workgroupBarrier();
-            exchange[y][x] = weights;
-{% for c in range(quads) %}
-            held[(y * QUADS + {{ c }}u) * SIDE + x] = value{{ c }};
-{% endfor %}
-            workgroupBarrier();
-{% for other in range(side) %}
+            let keys{{ four }} = mat4x4({% for j in range(4) %}keys[{{ 4 * j + four }}][x], {% endfor %});
+{% for b in blocks %}
             {
-                let weight = exchange[y][{{ other }}];
-{% for c in range(quads) %}
-                let quad{{ c }} = held[{{ other * quads + c }}u * SIDE + x];
-{% for i in range(4) %}
-                weighted{{ c }}[{{ i }}] = fma(quad{{ c }}, vec4(weight[{{ i }}]), weighted{{ c }}[{{ i }}]);
+                let q = transpose(mat4x4({% for i in range(4) %}queries[{{ 4 * i + four }}][y + {{ b }}u * HEIGHT], {% endfor %}));
+{% for j in range(4) %}
+{% for n in range(4) %}
+                scores{{ b }}[{{ j }}] = fma(q[{{ n }}], vec4(keys{{ four }}[{{ j }}][{{ n }}]), scores{{ b }}[{{ j }}]);
 {% endfor %}
 {% endfor %}
             }
 {% endfor %}
+{% endfor %}
+            k += DEPTH;
+            continuing {
+                break if k >= params.size;
+            }
+        }
+
+{% for b in blocks %}
+{% for j in range(4) %}
+        scores{{ b }}[{{ j }}] = scored(job, top{{ b }}, first + x + {{ j }}u * SIDE, scores{{ b }}[{{ j }}]);
+{% endfor %}
+        exchange[x][y + {{ b }}u * HEIGHT] = max(max(scores{{ b }}[0], scores{{ b }}[1]), max(scores{{ b }}[2], scores{{ b }}[3]));
+{% endfor %}
+        workgroupBarrier();
+{% for b in blocks %}
+        var raised{{ b }} = largest{{ b }};
+{% for other in range(side) %}
+        raised{{ b }} = max(raised{{ b }}, exchange[{{ other }}][y + {{ b }}u * HEIGHT]);
+{% endfor %}
+        let kept{{ b }} = exp(largest{{ b }} - raised{{ b }});
+        largest{{ b }} = raised{{ b }};
+        total{{ b }} *= kept{{ b }};
+{% for c in quads %}
+        weighted{{ b }}_{{ c }} = mat4x4({% for i in range(4) %}weighted{{ b }}_{{ c }}[{{ i }}] * kept{{ b }}[{{ i }}], {% endfor %});
+{% endfor %}
+{% endfor %}
+
+        let end = first + KEYS;
+        loop {
+{% for step in range(side // height) %}
+{% for c in quads %}
+            let value{{ step }}_{{ c }} = widened_V(fetch_value(job, first + local / SIDE + {{ step }}u * HEIGHT, job.left + 4u * (local % SIDE + {{ c }}u * SIDE)));
+{% endfor %}
+{% endfor %}
+            workgroupBarrier();
+{% for b in blocks %}
+            let weights{{ b }} = exp(scores{{ b }}[0] - largest{{ b }});
+            // Moving the scores up keeps them in registers, which an index would not.
+            scores{{ b }} = mat4x4(scores{{ b }}[1], scores{{ b }}[2], scores{{ b }}[3], scores{{ b }}[0]);
+            total{{ b }} += weights{{ b }};
+            exchange[x][y + {{ b }}u * HEIGHT] = weights{{ b }};
+{% endfor %}
+{% for step in range(side // height) %}
+{% for c in quads %}
+            values[local / SIDE + {{ step }}u * HEIGHT][local % SIDE + {{ c }}u * SIDE] = value{{ step }}_{{ c }};
+{% endfor %}
+{% endfor %}
+            workgroupBarrier();
+{% for other in range(side) %}
+            {
+{% for c in quads %}
+                let quad{{ c }} = values[{{ other }}][x + {{ c }}u * SIDE];
+{% endfor %}
+{% for b in blocks %}
+                let weight{{ b }} = exchange[{{ other }}][y + {{ b }}u * HEIGHT];
+{% for c in quads %}
+{% for i in range(4) %}
+                weighted{{ b }}_{{ c }}[{{ i }}] = fma(quad{{ c }}, vec4(weight{{ b }}[{{ i }}]), weighted{{ b }}_{{ c }}[{{ i }}]);
+{% endfor %}
+{% endfor %}
+{% endfor %}
+            }
+{% endfor %}
+            first += SIDE;
+            continuing {
+                break if first >= end;
+            }
+        }
+        continuing {
+            break if first >= job.end;
         }
     }
 
-    total = sum_along_x(total, y, x);
-{% for c in range(quads) %}
+    workgroupBarrier();
+{% for b in blocks %}
+    exchange[x][y + {{ b }}u * HEIGHT] = total{{ b }};
+{% endfor %}
+    workgroupBarrier();
+{% for b in blocks %}
+    total{{ b }} = {% for other in range(side) %}{{ " + " if other }}exchange[{{ other }}][y + {{ b }}u * HEIGHT]{% endfor %};
+{% for c in quads %}
 {% for i in range(4) %}
-    deliver(job, top + {{ i }}u, column{{ c }}, weighted{{ c }}[{{ i }}], largest[{{ i }}], total[{{ i }}]);
+    deliver(job, top{{ b }} + {{ i }}u, job.left + 4u * (x + {{ c }}u * SIDE), Partial(weighted{{ b }}_{{ c }}[{{ i }}], largest{{ b }}[{{ i }}], total{{ b }}[{{ i }}]));
+{% endfor %}
 {% endfor %}
 {% endfor %}
 }

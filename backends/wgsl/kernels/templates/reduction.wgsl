@@ -5,10 +5,11 @@
    The stage is `whole`, or else `measure` and `apply` with merge.wgsl between them. #}
 {% extends "team.wgsl" %}
 
-{% macro each_word() %}
+{# The first `sure` steps need no test, which would keep their loads from being in flight together. #}
+{% macro each_word(sure=route.sure if stage == "whole" else 0) %}
 {% if route.held %}
 {% for step in range(route.held) %}
-    if first + {{ step }}u * LANES < end {
+    {{ "if first + %du * LANES < end " % step if step >= sure }}{
         let word = first + {{ step }}u * LANES;
         let x = x{{ step }};
 {{ caller() }}    }
@@ -55,7 +56,8 @@ fn work(place: u32, team: u32, lane: u32, shuffled: u32) {
     let first = start + lane;
     let end = min(start + params.chunk_words, params.words);
 {% for step in range(route.held) %}
-    let x{{ step }} = element(group, min(first + {{ step }}u * LANES, end - 1u));
+{% set word = "first + %du * LANES" % step %}
+    let x{{ step }} = element(group, {{ word if stage == "whole" and step < route.sure else "min(%s, end - 1u)" % word }});
 {% endfor %}
 
 {% if stage == "apply" %}
@@ -137,10 +139,17 @@ fn work(place: u32, team: u32, lane: u32, shuffled: u32) {
     let per_unit = per(moments.unit);
 {% block per_group scoped %}{% endblock %}
 {% if not reduces %}
-{% call each_word() %}
+{% set storing %}
         let deviation = {{ "((x - moments.rough) - moments.correction)" if statistic == "variance" else "x" }} * per_unit;
 {% block per_word scoped %}{% endblock %}
-{% endcall %}
+{% endset %}
+{% if stage == "apply" and route.held and route.sure %}
+    if end - start == params.chunk_words {
+{% call each_word(sure=route.held) %}{{ storing }}{% endcall %}
+        return;
+    }
+{% endif %}
+{% call each_word() %}{{ storing }}{% endcall %}
 {% endif %}
 {% endif %}
 }

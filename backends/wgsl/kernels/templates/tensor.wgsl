@@ -46,11 +46,19 @@ fn load_{{ name }}(at: u32) -> u32 {
 {% endif %}
 }
 {% else %}
+{% if n == 4 %}
+alias {{ name }}_word = {{ stored }};
+
+fn widened_{{ name }}(word: {{ name }}_word) -> Word {
+    return {{ "vec4(unpack2x16float(word.x), unpack2x16float(word.y))" if packed else "Word(word)" }};
+}
+
+{% endif %}
 fn load_{{ name }}(at: u32) -> Word {
-{% if not packed %}
+{% if n == 4 %}
+    return widened_{{ name }}({{ buffer }}[at]);
+{% elif not packed %}
     return Word({{ vector(n, "f32") }}({{ buffer }}[at]));
-{% elif n == 4 %}
-    return vec4(unpack2x16float({{ buffer }}[at].x), unpack2x16float({{ buffer }}[at].y));
 {% elif n == 2 %}
     return unpack2x16float({{ buffer }}[at]);
 {% else %}

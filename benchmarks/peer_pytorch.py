@@ -1,21 +1,16 @@
-"""Timing PyTorch and ONNX Runtime's WebGPU provider on a call. Needs a CUDA GPU."""
+"""Timing PyTorch on a call. Needs a CUDA GPU."""
 
 import statistics
-import time
 from collections.abc import Callable
 
-import numpy as np
-import onnx
-import onnxruntime
 import torch
 from torch.nn import functional
 
-from opgauge.backends.interface import BackendSpec, Tensors
-from opgauge.backends.onnxruntime.nodes import nodes_for
-from opgauge.backends.onnxruntime.providers import WebGpuProvider
+from opgauge.backends.interface import Tensors
 from opgauge.spec.signature import Call
 
 ROTATED_BYTES = 1 << 28
+torch.backends.cudnn.allow_tf32 = False
 
 
 def in_pytorch(call: Call) -> Callable[..., torch.Tensor]:
@@ -43,7 +38,23 @@ def in_pytorch(call: Call) -> Callable[..., torch.Tensor]:
         std_dev, mean = torch.std_mean(x, axes, correction=0, keepdim=True)
         return (x - mean) / std_dev
 
+    def attention(query, key, value, keys, values, *_):
+        def heads(x):
+            return x.unflatten(-1, (-1, keys.shape[-1])).transpose(1, 2)
+
+        tokens = query.shape[1]
+        keys[:, :, -tokens:], values[:, :, -tokens:] = heads(key), heads(value)
+        return functional.scaled_dot_product_attention(
+            heads(query), keys, values, is_causal=tokens > 1, enable_gqa=True
+        )
+
+    def convolution(x, w, bias):
+        return functional.conv2d(x, w, bias, attrs["strides"], attrs["pads"][:2], 1, attrs["group"])
+
     return {
+        "GroupQueryAttention": attention,
+        "Conv": convolution,
+        "MatMulNBits": functional.linear,
         "LayerNormalization": layer_norm,
         "GatedRMSNorm": gated_rms_norm,
         "GatedAdd": lambda x, y, gate: x + y * gate,
@@ -57,6 +68,11 @@ def time_pytorch(call: Call, inputs: Tensors, compiled: bool) -> float:
     """Microseconds, from replays of a CUDA graph that goes through copies of the tensors."""
     torch.compiler.reset()
     function = torch.compile(in_pytorch(call), dynamic=False) if compiled else in_pytorch(call)
+    if call.op.name == "MatMulNBits":  # It gets weights that are dequantised already.
+        codes = torch.from_numpy(inputs["B"])
+        weights = (torch.stack([codes & 15, codes >> 4], -1) - 8.0).flatten(2)
+        weights *= torch.from_numpy(inputs["scales"])[..., None]
+        inputs = {"A": inputs["A"], "B": weights.flatten(1).numpy().astype(call.dtype)}
     copies = min(128, -(-ROTATED_BYTES // call.nbytes))
     sets = [[torch.from_numpy(each).cuda() for each in inputs.values()] for _ in range(copies)]
     for _ in range(3):
@@ -74,35 +90,3 @@ def time_pytorch(call: Call, inputs: Tensors, compiled: bool) -> float:
         end.synchronize()
         samples.append(1000 * start.elapsed_time(end) / runs)
     return statistics.median(samples[3:])
-
-
-class OnnxRuntime:
-    def __init__(self) -> None:
-        self._provider = WebGpuProvider(BackendSpec("onnxruntime-webgpu"))
-
-    def time(self, call: Call, inputs: Tensors) -> float | None:
-        """Microseconds, from the slope between chains of 1 and 501 nodes. None if it cannot run."""
-        if next(iter(call.inputs.values())) != next(iter(call.outputs.values())):
-            return None
-        try:
-            short, long = (self._seconds(call, inputs, nodes) for nodes in (1, 501))
-        except Exception:
-            return None
-        return (long - short) / 500 * 1e6
-
-    def _seconds(self, call: Call, inputs: Tensors, nodes: int) -> float:
-        model = next(nodes_for(call)).model()
-        [last] = model.graph.node
-        chain = [onnx.NodeProto.FromString(last.SerializeToString()) for _ in range(nodes)]
-        for number in range(1, nodes):
-            chain[number - 1].output[0] = chain[number].input[0] = f"link{number}"
-        model.graph.ClearField("node")
-        model.graph.node.extend(chain)
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        session, samples = self._provider.session(model.SerializeToString(), options), []
-        for _ in range(4):
-            start = time.perf_counter()
-            session.run(None, dict(inputs))
-            samples.append(time.perf_counter() - start)
-        return float(np.min(samples[1:]))
