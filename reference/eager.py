@@ -19,7 +19,7 @@ from opgauge.reference.primitives.reductions import Extremum, Reduction, Sum
 from opgauge.spec.formats import BFLOAT16, FLOAT16, FLOAT32, FORMATS, Format
 from opgauge.spec.tensors import TensorType
 
-_SELECTING = (Movement, Convert, Where, Extreme, Extremum, Negative)
+SELECTING = (Movement, Convert, Where, Extreme, Extremum, Negative)
 """Rounding before one of these is the same as rounding after it."""
 
 
@@ -52,7 +52,7 @@ def _divided_late(graph: Graph) -> set[int]:
     for step in reversed(graph.steps):
         leads = step.number in operands
         if isinstance(step.primitive, MatMul) or (
-            leads and isinstance(step.primitive, (*_SELECTING, Hold, Round))
+            leads and isinstance(step.primitive, (*SELECTING, Hold, Round))
         ):
             operands.update(step.args)
         elif leads and step.primitive is divide and _is_a_sum(graph, step.args[1]):
@@ -135,7 +135,7 @@ class _Rewriting:
         return self._append(Step(0, HOLD, (number,), types, held.shape, held.dtype, params))
 
     def _append(self, step: Step) -> int:
-        number, selects = len(self._steps), isinstance(step.primitive, _SELECTING)
+        number, selects = len(self._steps), isinstance(step.primitive, SELECTING)
         self._steps.append(replace(step, number=number))
         if (
             step.dtype not in FORMATS

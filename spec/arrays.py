@@ -1,7 +1,7 @@
 """The array API, with the few things that it lacks, for NumPy and for libraries on a GPU."""
 
 import math
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -10,6 +10,7 @@ import array_api_compat
 import numpy as np
 
 _LONG = 4096
+_NUMPY_TYPES = (np.ndarray, np.generic, float)
 
 
 class Namespace:
@@ -45,6 +46,13 @@ class Namespace:
             return array
         return float(self.max(array)) if math.prod(array.shape) else 0.0
 
+    def largest_size(self, array: Any) -> float:
+        """Likewise, of the magnitudes."""
+        return self.largest(abs(array))
+
+    def clip_in_place(self, array: Any, low: float, high: float) -> Any:
+        return self._module.clip(array, low, high)
+
     def where(self, condition: Any, a: Any, b: Any) -> Any:
         return self._module.where(condition, *self._pair(a, b))
 
@@ -79,25 +87,39 @@ class Namespace:
     def _pair(self, a: Any, b: Any) -> tuple[Any, Any]:
         """Not every library takes a plain number in place of an array."""
         dtype = next((self.dtype_of(x) for x in (a, b) if hasattr(x, "dtype")), "float64")
-        a, b = (x if hasattr(x, "dtype") else self.array(x, dtype) for x in (a, b))
+        # Unlike a copy from the host, filling does not wait for the device.
+        full = partial(self.full, (), dtype=getattr(self._module, dtype), device=self.device)
+        a, b = (x if hasattr(x, "dtype") else full(x) for x in (a, b))
         return a, b
 
 
 class _NumPy(Namespace):
     def __init__(self) -> None:
         super().__init__(import_module("array_api_compat.numpy"), "cpu")
+        # NumPy's functions of these names wrap the ufuncs, and take longer than a small array does.
+        reductions = {"max": np.maximum, "min": np.minimum, "sum": np.add}
+        for name, ufunc in (reductions | {"any": np.logical_or, "all": np.logical_and}).items():
+            setattr(self, name, partial(ufunc.reduce, axis=None))
 
     def array(self, values: Any, dtype: str = "float64") -> Any:
         return np.asarray(values, dtype)
+
+    def largest_size(self, array: Any) -> float:
+        if np.size(array) > _LONG:  # Two passes that only read are quicker than one that writes.
+            return max(float(self.max(array)), -float(self.min(array)))
+        return super().largest_size(array)
+
+    def clip_in_place(self, array: Any, low: float, high: float) -> Any:
+        return array.clip(low, high, array if array.ndim else None)
+
+    def where(self, condition: Any, a: Any, b: Any) -> Any:
+        return np.where(condition, a, b)
 
     def maximum(self, a: Any, b: Any) -> Any:
         return a.clip(b, math.inf) if _is_a_long_limit(a, b) else np.maximum(a, b)
 
     def minimum(self, a: Any, b: Any) -> Any:
         return a.clip(-math.inf, b) if _is_a_long_limit(a, b) else np.minimum(a, b)
-
-    def _pair(self, a: Any, b: Any) -> tuple[Any, Any]:
-        return a, b
 
 
 def _is_a_long_limit(a: Any, b: Any) -> bool:
@@ -106,7 +128,7 @@ def _is_a_long_limit(a: Any, b: Any) -> bool:
 
 
 def namespace(array: Any) -> Namespace:
-    if isinstance(array, np.ndarray | np.generic | float):
+    if isinstance(array, _NUMPY_TYPES):
         return numpy_namespace()
     return _namespace(array_api_compat.array_namespace(array), array_api_compat.device(array))
 

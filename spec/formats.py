@@ -69,16 +69,19 @@ class Format:
         """The power of two at or below each float64's magnitude, or else `tiny`."""
         xp = namespace(values)
         binade = (xp.array(values).view(xp.int64) & _EXPONENT_BITS).view(xp.float64)
-        return binade.clip(self.tiny, _WIDEST_BINADE)
+        return xp.clip_in_place(binade, self.tiny, _WIDEST_BINADE)
 
     def gap(self, values: Array) -> Array:
         """Between this format's numbers around each value, continued past its largest."""
-        return self.binade(values) * self.ulp
+        gap = self.binade(values)
+        gap *= self.ulp
+        return gap
 
     def snap(self, values: Array, to_integer: Callable[[Array], Array]) -> Array:
         """Move float64 values onto that grid."""
         gap = self.gap(values)
-        return to_integer(values / gap) * gap
+        gap *= to_integer(values / gap)
+        return gap
 
     def round(self, values: Array) -> Array:
         """Round to nearest even, keeping subnormals. The result is still float64."""
@@ -87,7 +90,7 @@ class Format:
             if self.name == "float32":
                 return xp.array(xp.array(values, self.name))
             nearest = self.snap(values, xp.round)
-            if not xp.largest(abs(nearest)) <= self.max:
+            if not xp.largest_size(nearest) <= self.max:
                 nearest = xp.where(abs(nearest) > self.max, nearest * math.inf, nearest)
             return nearest
 

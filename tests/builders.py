@@ -92,3 +92,19 @@ def one_in(count, cases, seed):
     """A steady share, by name. With another `seed` it is another share."""
     digests = (hashlib.sha256(f"{seed} {c.op_id} {c.name}".encode()).digest() for c in cases)
     return [case for case, digest in zip(cases, digests, strict=True) if digest[0] % count == 0]
+
+
+def near_the_edge(random, expected, fused, format):
+    """Outputs from well inside each limit of the noise test to well outside it."""
+    value, allowance = expected.value, expected.bound
+    draws = np.random.default_rng(random.randrange(1000))
+    for _ in range(2):
+        size = random.choice((-1, 1)) * format.ulp * 2 ** random.uniform(-8, 2)
+        by_row = np.resize([1, -1], (*value.shape[:-1], 1))
+        some = draws.random(value.shape) < 0.001
+        yield fused * (1 + size)
+        yield fused * (1 + format.ulp * random.uniform(0, 0.7) * by_row)
+        yield fused * (1 + format.ulp * random.uniform(0, 2) * draws.standard_normal(value.shape))
+        yield np.where(some, value + allowance * random.uniform(-1.5, 1.5), fused)
+        smallest = abs(value) <= np.sort(abs(value), None)[2]
+        yield np.where(smallest, value + allowance * random.uniform(0.9, 2), fused)

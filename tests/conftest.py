@@ -8,6 +8,7 @@ from hypothesis import settings
 from remembered import remember_suites
 from strategies import CORE_OPS
 
+from opgauge.reference.ir import tiling
 from opgauge.reference.ops import registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -40,6 +41,12 @@ def missing(pytestconfig):
 @pytest.fixture(scope="session")
 def device_listing():
     return commands.run_apart(["devices"], None).stdout
+
+
+@pytest.fixture
+def small_tiles(monkeypatch):
+    for name in ("TILE_ELEMENTS", "_USUAL_PEAK", "_HIGHEST_PEAK"):
+        monkeypatch.setattr(tiling, name, 2048)
 
 
 @pytest.fixture

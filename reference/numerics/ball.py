@@ -30,6 +30,7 @@ class Ball:
     known_size: Array | None = None
     known_bounded: bool | None = None
     known_nonnegative: bool = False
+    known_peaks: tuple[float, float] | None = None
 
     @classmethod
     def between(cls, value: Array, low: Array, high: Array) -> "Ball":
@@ -78,8 +79,20 @@ class Ball:
     def size(self) -> Array:
         """abs(value), which nearly every rule needs."""
         if self.known_size is None:
-            self.known_size = abs(self.value)
+            self.known_size = self.value if self.nonnegative else abs(self.value)
         return self.known_size
+
+    @property
+    def peaks(self) -> tuple[float, float]:
+        """The least and greatest of the rows' largest magnitudes. Rows of zeros do not count."""
+        if self.known_peaks is None:
+            xp, rows = self.xp, self.value if self.value.ndim else self.value[None]
+            peaks = xp.max(rows, axis=-1)
+            if not self.nonnegative:
+                peaks = xp.maximum(peaks, -xp.min(rows, axis=-1))
+            least = float(xp.min(peaks)) or float(xp.min(xp.where(peaks > 0, peaks, math.inf)))
+            self.known_peaks = least, xp.largest(peaks)
+        return self.known_peaks
 
     @property
     def reach(self) -> Array:

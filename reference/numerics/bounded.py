@@ -44,6 +44,8 @@ class Expected:
 class Bounded:
     profile: Profile
     xp: Namespace = field(default_factory=numpy_namespace)
+    rounds: bool = True
+    """Whether an operation adds roundings of its own. Without them a radius is only a part."""
 
     def apply(self, step: Step, operands: list[Ball], params: Mapping[str, Any]) -> Ball:
         ball = step.primitive.bound(self, *operands, **params)
@@ -106,6 +108,8 @@ class Bounded:
         There is no bound where it may overflow. `rounds_once` says that the error is that of one
         correct rounding, so that a later rounding may start from the value before it.
         """
+        if not self.rounds:
+            return Ball(value, moved)
         xp, working, size = self.xp, self.profile.working, abs(value)
         radius = size + moved
         in_range = xp.largest(radius) <= working.max

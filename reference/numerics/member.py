@@ -37,7 +37,9 @@ whole allowance is then still within the limits of the noise test."""
 
 def sawtooth(x: Array) -> Array:
     """The error of rounding to a whole number."""
-    return namespace(x).round(x) - x
+    error = namespace(x).round(x)
+    error -= x
+    return error
 
 
 @dataclass
@@ -140,7 +142,11 @@ class Member:
         if to == FLOAT32 and self.rounds_really and self.facts.narrow:
             scale, is_nearest = 1.0, True  # Or else it would break the ties of a later rounding.
         lean = 0.0 if is_nearest else self.sign() * _LEAN * to.ulp
-        return to.round(x * scale) * ((1 + lean) / scale)
+        if scale == 1 and not lean:
+            return to.round(x)
+        rounded = to.round(x * scale)
+        rounded *= (1 + lean) / scale
+        return rounded
 
     def perhaps_rounded(self, x: Array, to: Format, saturates: bool = False) -> Array:
         """What a function `saturates` at, such as exp(0) or tanh(9), is on every kernel's grid."""

@@ -42,7 +42,7 @@ def permitted_rounding(x: Ball, to: Format, applied: bool, profile: Profile) -> 
     if profile.rounds_to_nearest(to) or to.precision > profile.working.precision:
         low, high = xp.minimum(low, ends[0]), xp.maximum(high, ends[1])
     ball = Ball(value, radius_to(value, low, high), floor=0.0 if x.nonnegative else None)
-    if x.bounded and xp.largest(high) <= to.max and xp.largest(-low) <= to.max:
+    if x.bounded and xp.largest(high) <= to.max and xp.largest_size(low) <= to.max:
         return ball
     # An overflow loses one limit and keeps the other. What was infinite already stays so.
     fits = (xp.maximum(high, -low) <= to.max) & (x.full(x.radius) < math.inf)
@@ -59,7 +59,10 @@ def rounding_anywhere(x: Ball, to: Format, profile: Profile) -> Ball:
     if not (is_finite := x.xp.largest(size) < math.inf):  # What is infinite stays so, exactly.
         size = x.xp.where(size < math.inf, size, 0.0)
     underflow = to.tiny * (ulps * to.ulp if profile.keeps_subnormals(to) else 1)
-    radius = x.radius + (size + x.radius) * (ulps * to.ulp) + underflow
+    radius = size + x.radius
+    radius *= ulps * to.ulp
+    radius += x.radius
+    radius += underflow
     radius = radius if is_finite else x.xp.where(size == x.size, radius, x.radius)
     return with_limits_of(x, radius, to, profile)
 

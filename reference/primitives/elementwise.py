@@ -154,7 +154,7 @@ class Rounded(Elementwise):
         if accuracy:
             ulps, absolute = accuracy.ulps, accuracy.absolute
             moved = moved + absolute if absolute else moved
-            if accuracy.per_unit:
+            if accuracy.per_unit and rules.rounds:
                 ulps += accuracy.per_unit * xp.minimum(self.units(operands[0]), _LARGEST_ARGUMENT)
         ball = rules.result(value, moved, ulps, rounds_once=accuracy is None)
         self.limit(rules, ball, *operands)

@@ -74,13 +74,17 @@ class MatMul(Primitive):
             unsure = (each.full(each.radius) > 0 for each in (a, b))
             return Ball(value).forget(self.as_matrices(xp, _touched, *unsure, **layout))
         a, b = as_operand(a, profile), as_operand(b, profile)
-        size, own = times(a.reach, b.reach), profile.rounding * profile.working.ulp
-        moved = sum_error(size, terms, profile) + own * size + 2 * terms * profile.underflow
+        share = sum_error(1.0, terms, profile) + profile.rounding * profile.working.ulp
+        moved = times(a.size * share if a.exact else a.reach * share + a.radius, b.reach)
+        # The terms' magnitudes add up to no more than moved / share, so they seldom need a product.
+        if not xp.largest(moved) <= share * profile.working.max:
+            moved = xp.where(times(a.reach, b.reach) > profile.working.max, math.inf, moved)
+        if not b.exact:
+            moved += times(a.size, xp.zeros_like(b.value) + b.radius)
+        moved += 2 * terms * profile.underflow
         for start in seed:
             moved = moved + sum_error(_finite(start.size), terms + 1, profile)
-        if not (a.exact and b.exact):
-            moved = moved + xp.maximum(size - times(a.size, b.size), 0.0)
-        return rules.result(value, xp.where(size > profile.working.max, math.inf, moved), 0)
+        return rules.result(value, moved, 0)
 
     def noise(self, member: Member, a: Array, b: Array, *seed: Array, **layout: Any) -> Array:
         as_matrices: Rule = partial(self.as_matrices, member.xp, **layout)

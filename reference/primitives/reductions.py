@@ -184,7 +184,8 @@ class Variance(Reduction):
         # A running mean's error enters the variance in the first order.
         std_dev = xp.sqrt(value)
         running = 2 * std_dev * working.ulp * mean.size
-        running = xp.maximum(running, welford_error(x.value, mean.value, axes, working))
+        if rules.rounds:
+            running = xp.maximum(running, welford_error(x.value, mean.value, axes, working))
         noise: Radius = 0.0
         if not x.exact:  # A standard deviation moves by no more than the RMS of the changes.
             noise = xp.sqrt(MEAN.compute(xp, xp.square(x.full(x.radius)), axes=axes))

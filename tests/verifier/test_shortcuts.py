@@ -6,7 +6,7 @@ from random import Random
 
 import numpy as np
 import pytest
-from builders import make_case, normal, tensor
+from builders import make_case, near_the_edge, normal, tensor
 
 from opgauge import check
 from opgauge.judge.diagnosis import diagnosed
@@ -17,7 +17,6 @@ from opgauge.planted.bugs import BUGS
 from opgauge.planted.catalogue import runs
 from opgauge.planted.controls import CONTROLS
 from opgauge.planted.simulation import Simulation
-from opgauge.reference.ir import tiling
 from opgauge.reference.ir.evaluation import evaluate
 from opgauge.reference.numerics.plain import Plain
 from opgauge.reference.numerics.profiles import PLATFORM, PORTABLE, STRICT
@@ -37,14 +36,10 @@ INPUTS = {
 }
 
 
-@pytest.fixture
-def small_tiles(monkeypatch):
-    for name in ("TILE_ELEMENTS", "_USUAL_PEAK", "_HIGHEST_PEAK"):
-        monkeypatch.setattr(tiling, name, 2048)
-
-
 class Thorough(Judge):
     """Goes on after a failure, and runs members on every tile that raises suspicion."""
+
+    screen = None
 
     def by_tile(self, outputs, native=None, until_failure=False):
         return super().by_tile(outputs, native)
@@ -54,22 +49,6 @@ class Thorough(Judge):
         if reference.by_bound(name, got).peak < min(share, 1):
             return super()._assess(reference, name, got, False, False)
         return reference.assess(name, got)
-
-
-def near_the_edge(random, expected, fused, format):
-    """Outputs from well inside each limit of the noise test to well outside it."""
-    value, allowance = expected.value, expected.bound
-    draws = np.random.default_rng(random.randrange(1000))
-    for _ in range(2):
-        size = random.choice((-1, 1)) * format.ulp * 2 ** random.uniform(-8, 2)
-        by_row = np.resize([1, -1], (*value.shape[:-1], 1))
-        some = draws.random(value.shape) < 0.001
-        yield fused * (1 + size)
-        yield fused * (1 + format.ulp * random.uniform(0, 0.7) * by_row)
-        yield fused * (1 + format.ulp * random.uniform(0, 2) * draws.standard_normal(value.shape))
-        yield np.where(some, value + allowance * random.uniform(-1.5, 1.5), fused)
-        smallest = abs(value) <= np.sort(abs(value), None)[2]
-        yield np.where(smallest, value + allowance * random.uniform(0.9, 2), fused)
 
 
 @pytest.mark.parametrize("dtype", USUAL_FLOATS)

@@ -49,14 +49,15 @@ def leeway(expected: Expected) -> Array:
     return xp.where(is_either, widest, expected.bound)
 
 
-def too_wide(value: Array, allowance: Array, format: Format) -> Array | None:
-    """Where it admits zero or twice the answer, unless zero is the answer."""
-    xp = namespace(value)
-    if xp.all(
-        xp.max(as_rows(allowance), axis=1, keepdims=True) < _row_sizes(as_rows(value), format)
-    ):
+def too_wide(value: Array, allowance: Array, format: Format, share: float = 1.0) -> Array | None:
+    """Where it admits zero or twice the answer, unless zero is the answer.
+
+    With `share`, where it reaches that share of such an allowance.
+    """
+    xp, sizes = namespace(value), _row_sizes(as_rows(value), format)
+    if xp.all(xp.max(as_rows(allowance), axis=1, keepdims=True) < share * sizes):
         return None
-    return wide if xp.any(wide := allowance >= size_of(value, format)) else None
+    return wide if xp.any(wide := allowance >= share * size_of(value, format)) else None
 
 
 def _row_sizes(rows: Array, format: Format) -> Array:

@@ -8,14 +8,12 @@ import math
 from functools import partial
 
 from opgauge.judge.ensemble import Ensemble
-from opgauge.judge.noise import MEMBERS, Finding, Spread
+from opgauge.judge.noise import LEAST_GAIN, MEMBERS, Finding, Spread
 from opgauge.spec.arrays import namespace
 from opgauge.spec.formats import Array
 
 _MOST_ROUNDINGS = 8
 """Each is tried alone. In a longer formula some would be averaged away by a sum in any case."""
-LEAST_GAIN = 1 / 256
-"""In ULPs of the output. A smaller one is not looked into."""
 _FEWEST_ELEMENTS = 1024
 _LARGEST_ERROR = 2
 """In ULPs. Otherwise a few elements that cancel would make up all of an output's scatter."""

@@ -1,6 +1,6 @@
 """Judging a kernel's outputs against the reference, tile by tile."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from threading import Lock
@@ -9,11 +9,13 @@ from typing import Literal, TypeAlias, TypeVar
 import numpy as np
 
 from opgauge.backends.parallel import in_parallel
-from opgauge.cases.case import Declared, fill
+from opgauge.cases.case import Declared
 from opgauge.judge.compare import against_tolerance
-from opgauge.judge.pinned import disputed_in
+from opgauge.judge.pinned import Pinned, pinned_values
 from opgauge.judge.sampling import sampled_tiles
+from opgauge.judge.screen import Screen
 from opgauge.judge.second_chances import reconsidered
+from opgauge.judge.sweep import Sweep
 from opgauge.judge.tile_reference import Assessment, TileReference
 from opgauge.judge.tile_result import TileResult, TileSummary, merged, worst_tile
 from opgauge.reference.eager import with_eager_roundings
@@ -26,16 +28,20 @@ from opgauge.reference.numerics.profiles import PORTABLE, Profile
 from opgauge.reference.ops.op import graph_of, only_moves, op_of
 from opgauge.results import OutputResult
 from opgauge.spec.arrays import Namespace
-from opgauge.spec.dtypes import nearest, widest
+from opgauge.spec.dtypes import widest
 from opgauge.spec.errors import InvalidInput
 from opgauge.spec.formats import Array
 from opgauge.spec.signature import Call
 
+Item = TypeVar("Item")
 Found = TypeVar("Found")
 ByTile: TypeAlias = dict[str, list[TileSummary]]
 
 _AS_TIGHT = 0.5
 """If the noise test allows this share of the bound, a large output is spared its cost."""
+_BUFFER = 512
+"""NumPy copies a broadcast operand if its rows are shorter than this many elements. With its own
+8,192, most rows take twice as long."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +113,7 @@ class Judge:
                 reference.part(name, whole[name].bound)[...] = self.xp.on_host(expected.bound)
 
         shares = self._clear_below if noise else {}
-        self._on_each(fill_tile, self.tiles)
+        self._on_tiles(fill_tile, self.tiles)
         return whole
 
     def samples(self) -> dict[str, TileReference]:
@@ -149,26 +155,10 @@ class Judge:
             filled = (name for name in outputs if self.call.outputs[name].size)
             return {name: arrays[name].reshape(self.graph.shape_of(name)) for name in filled}
 
-        def judge_tile(tile: Tile) -> dict[str, TileSummary]:
-            reference, found = self.reference(tile), {}
-            for name in (each for each in given if each in tile and each not in stopped):
-                compared = self._compare(
-                    reference, name, given[name], beside.get(name), name in too_noisy, until_failure
-                )
-                found[name] = compared.summary()
-                if until_failure and found[name].result.failed:
-                    stopped.add(name)
-                if compared.fails_noise_test and reference is self._samples[name]:
-                    too_noisy.add(name)
-            return found
-
         self.check_pinned()
-        given, beside = shaped(outputs), shaped(native) if native else {}
         if native:
             _ = self._clear_below  # Judging it runs more members on the samples.
-        stopped: set[str] = set()
-        too_noisy: set[str] = set()
-        parts = self._on_each(judge_tile, [tile for tile in self.tiles if tile.keys() & outputs])
+        parts = Sweep(self, shaped(outputs), shaped(native) if native else {}, until_failure).run()
         return {name: [part[name] for part in parts if name in part] for name in outputs}
 
     def not_failing(
@@ -184,10 +174,10 @@ class Judge:
 
         def fill_tile(tile: Tile) -> None:
             reference = self.reference(tile)
-            excess = self._compare(reference, name, output).excess
+            excess = self.compare(reference, name, output).excess
             reference.part(name, whole)[...] = self.xp.on_host(excess)
 
-        self._on_each(fill_tile, [tile for tile in self.tiles if name in tile])
+        self._on_tiles(fill_tile, [tile for tile in self.tiles if name in tile])
         return whole
 
     def clear_unspecified(self, outputs: Mapping[str, Array]) -> list[str]:
@@ -202,13 +192,35 @@ class Judge:
 
     def check_pinned(self) -> list[str]:
         """Notes on pinned values that miss the reference narrowly. Raises `Contradiction`."""
-        return [
-            f"{np.count_nonzero(disputed)} pinned value(s) of {name}, from index "
-            f"{np.argwhere(disputed)[0].tolist()}, miss the reference by more than their own "
-            "tolerance but are inside the derived bound, so matching either passes"
-            for name, disputed in self._disputed.items()
-            if disputed.any()
-        ]
+        return self._pinned.notes()
+
+    def share_allowed(self, name: str) -> float:
+        """Of the bound, by the noise test on this output's sample."""
+        with self._lock:
+            return self._clear_below.get(name, 0.0)
+
+    def apart(self, tiles: Sequence[Tile]) -> tuple[list[Tile], list[Tile]]:
+        """The samples, which must go first since the others consult them, and the others."""
+        samples = {id(each.tile) for each in self._samples.values()}
+        return [t for t in tiles if id(t) in samples], [t for t in tiles if id(t) not in samples]
+
+    def on_each(self, work: Callable[[Item], Found], items: Sequence[Item]) -> list[Found]:
+        """In parallel, on the host."""
+
+        def tuned(item: Item) -> Found:
+            with np.errstate(all="ignore"):  # Leaving it restores the size of the buffers too.
+                np.setbufsize(_BUFFER)
+                return work(item)
+
+        return in_parallel(tuned, items) if self.xp.is_on_host else [*map(tuned, items)]
+
+    @cached_property
+    def screen(self) -> Screen | None:
+        if self.rules.tolerance == "declared" or self._pinned.values:
+            return None
+        is_declared = self.rules.tolerance != "derived"
+        declared = {n: self._declared(n) if is_declared else Declared() for n in self.call.outputs}
+        return Screen.of(self.model, declared)
 
     @cached_property
     def tiles(self) -> list[Tile]:
@@ -223,40 +235,13 @@ class Judge:
         return [] if self.call.is_empty else tiles(self.graph, self.inputs)
 
     @cached_property
-    def _pinned(self) -> Mapping[str, Array]:
-        pinned = {}
-        for name, declared in self.declared.items():
-            if declared.pinned is not None:
-                pinned[name] = np.empty(
-                    self.call.outputs[name].shape, widest(self.call.outputs[name].dtype)
-                )
-                fill(pinned[name], declared.pinned)
-        self.clear_unspecified(pinned)
-        return self.arranged(pinned)
-
-    @cached_property
-    def _disputed(self) -> dict[str, Array]:
-        disputed = {name: np.zeros(pinned.shape, bool) for name, pinned in self._pinned.items()}
-
-        def check(tile: Tile) -> None:
-            reference = self._new_reference(tile, PORTABLE)
-            for name in self._pinned.keys() & tile:
-                reference.part(name, disputed[name])[...] = disputed_in(
-                    reference, name, self._pinned[name], self.declared[name]
-                )
-
-        in_parallel(check, self.tiles if self._pinned else [])
-        return disputed
-
-    def _wants(self, reference: TileReference, name: str) -> Iterator[Array]:
-        if name not in self._pinned:
-            yield from reference.rounded(name)
-            return
-        pinned = reference.part(name, self._pinned[name])
-        yield nearest(pinned, self.call.outputs[name].dtype)
-        yield pinned
-        for value in reference.rounded(name):
-            yield np.where(reference.part(name, self._disputed[name]), value, pinned)
+    def _pinned(self) -> Pinned:
+        values = pinned_values(self.call, self.declared)
+        self.clear_unspecified(values)
+        pinned = Pinned(self.arranged(values), self.declared)
+        tiles = self.tiles if values else []
+        self.on_each(lambda tile: pinned.check(self._new_reference(tile, PORTABLE)), tiles)
+        return pinned
 
     @cached_property
     def _samples(self) -> dict[str, TileReference]:
@@ -285,13 +270,16 @@ class Judge:
         profile = replace(profile or self.rules.profile, computes=self._computes)
         return TileReference(self.call, self.model, self.inputs, tile, profile)
 
-    def _on_each(self, work: Callable[[Tile], Found], tiles: Sequence[Tile]) -> list[Found]:
-        """The samples go first and alone, since the other tiles consult them."""
-        samples = {id(each.tile) for each in self._samples.values()}
-        rest = [tile for tile in tiles if id(tile) not in samples]
-        with np.errstate(all="ignore"):
-            found = [work(tile) for tile in tiles if id(tile) in samples]
-            return found + (in_parallel(work, rest) if self.xp.is_on_host else [*map(work, rest)])
+    def _declared(self, name: str) -> Declared:
+        declared = self.declared.get(name, Declared())
+        if declared.regenerated and self.rules.is_wider_than_default:
+            return replace(declared, tolerance=None, rel_tolerance=None)
+        return declared
+
+    def _on_tiles(self, work: Callable[[Tile], None], tiles: Sequence[Tile]) -> None:
+        samples, rest = self.apart(tiles)
+        for some in (*([tile] for tile in samples), rest):
+            self.on_each(work, some)
 
     def _assess(
         self, reference: TileReference, name: str, got: Array, too_noisy: bool, in_haste: bool
@@ -301,15 +289,14 @@ class Judge:
         is_enough = first.all_decided or in_haste or not is_sample
         if (first.fails and is_enough) or not reference.has_noise_test(name):
             return Assessment(first)
-        with self._lock:  # On a sample too, before more members are run there.
-            share = self._clear_below.get(name, 0.0)
+        share = self.share_allowed(name)  # On a sample too, before more members are run there.
         if not is_sample and (cleared := reference.cleared(name, got, first, share)):
             return Assessment(cleared)
         if too_noisy:
             return Assessment(first.only_mismatches(), basis="left out")
         return reference.assess(name, got, first)
 
-    def _compare(
+    def compare(
         self,
         reference: TileReference,
         name: str,
@@ -319,13 +306,11 @@ class Judge:
         in_haste: bool = False,
     ) -> TileResult:
         found = TileResult(reference, name, got := reference.values(name, output))
-        declared = self.declared.get(name, Declared())
-        if declared.regenerated and self.rules.is_wider_than_default:
-            declared = replace(declared, tolerance=None, rel_tolerance=None)
+        declared = self._declared(name)
         is_settled = declared.has_tolerance or all(
             s.primitive.settles_nan for s in self.graph.steps
         )
-        nan_binds = (declared.allow_nan and is_settled) or name in self._pinned
+        nan_binds = (declared.allow_nan and is_settled) or name in self._pinned.values
         if self.rules.tolerance != "declared":
             found.derived = self._assess(reference, name, got, too_noisy, in_haste)
             if native is not None and found.derived.fails:
@@ -333,6 +318,6 @@ class Judge:
                 if reference.assess(name, theirs).fails:
                     found.derived = reference.assess_beside(name, got, theirs)
         if self.rules.tolerance != "derived" and (declared.has_tolerance or nan_binds):
-            wants = self._wants(reference, name)
+            wants = self._pinned.wants(reference, name)
             found.declared = against_tolerance(got, wants, declared, nan_binds)
         return found

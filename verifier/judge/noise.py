@@ -18,8 +18,14 @@ BESIDE_NATIVE = 2
 """A kernel may err this many times as much as the function that it is judged against."""
 _NATIVE_LIMIT = 3
 """The largest errors of that function are taken to be this many times its usual ones."""
-_ELEMENT_LIMIT = 14
+ELEMENT_LIMIT = 14
 """In standard deviations. Among millions that are estimated from 16 members, some are far low."""
+_STORING = 1 / 4
+"""In ULPs: the standard deviation that storing a result gives it."""
+_ROUNDING = (1 / 2 / _STORING) ** 2
+"""The square of a correct rounding's error is at most this many times that variance."""
+LEAST_GAIN = 1 / 256
+"""In ULPs of the output. A smaller one is not looked into."""
 
 
 class _Limit(NamedTuple):
@@ -73,14 +79,15 @@ class Spread:
         self._xp = xp = namespace(centre)
         self.centre, self.known, self.stored = centre, xp.isfinite(centre), format.round(centre)
         self.format = format
-        value = as_rows(xp.where(self.known & (abs(centre) > format.vanishing), centre, 0.0))
-        size = xp.sqrt(value * value + xp.square(typical(value)))
-        self._weights = xp.where(size > 0, 1 / size, 0.0)
+        counts = self.known & (abs(centre) > format.vanishing)
+        value = as_rows(centre if xp.all(counts) else xp.where(counts, centre, 0.0))
+        usual = typical(value)
+        self._weights = 1 / xp.sqrt(value * value + xp.square(usual))
+        if not xp.all(usual > 0):
+            self._weights = xp.where(usual > 0, self._weights, 0.0)
         self._signal = value * self._weights
         self._strength = xp.vecdot(self._signal, self._signal)
-        underflow = format.tiny * (format.ulp if profile.keeps_subnormals(format) else 1)
-        self._least = xp.square(xp.maximum(abs(value) * (format.ulp / 4), underflow / 2))
-        """The variance that storing the result gives it."""
+        self._least = _variance_of_storing(value, format, profile)
         self._squares = xp.zeros_like(value)
         self._members: list[_Measures] = []
         self._of_storing = self._measured(self.stored)
@@ -92,17 +99,19 @@ class Spread:
 
     def add(self, output: Array) -> None:
         error = output - self.centre
-        if not self._xp.largest(abs(error)) < math.inf:
+        if not self._xp.largest_size(error) < math.inf:
             self.known = self.known & self._xp.isfinite(error)
             error = self._xp.where(self.known, error, 0.0)
         error = as_rows(error)
-        self._squares += error * error
         self._members.append(self._measures(error))
+        error *= error
+        self._squares += error
 
     def allowance(self) -> Array:
         """For each element. It is infinite where some member has no finite result."""
-        limit = _ELEMENT_LIMIT * self._xp.sqrt(self._variance(1.0))
-        return self._xp.where(self.known, self._xp.reshape(limit, self.centre.shape), math.inf)
+        xp = self._xp
+        limit = xp.reshape(ELEMENT_LIMIT * xp.sqrt(self._variance(1.0)), self.centre.shape)
+        return limit if xp.all(self.known) else xp.where(self.known, limit, math.inf)
 
     def allowance_beside(self, native: Array) -> Array:
         """For a kernel that errs as the user's own reference does. An overflow excuses nothing."""
@@ -122,12 +131,12 @@ class Spread:
             _worst("bias", "the output", gain, in_all, rows * columns),
             _worst("bias", "a row", own.gains / self._strength, by_row, columns),
         ]
-        least = self._measures(xp.sqrt(self._least))
+        least = _sums(self._least * self._weights * self._weights)
         groups = {"the output": rows * columns, "a row": columns, "a column": rows}
         for number, (where, elements) in enumerate(groups.items()):
             if elements >= SHORTEST_ROW:
                 members = xp.sqrt(xp.stack([each.squares[number] for each in self._members]))
-                limit = self._limit(_NOISE, members, xp.sqrt(least.squares[number]))
+                limit = self._limit(_NOISE, members, xp.sqrt(least[number]))
                 found.append(_worst("noise", where, xp.sqrt(own.squares[number]), limit, elements))
         return found
 
@@ -163,13 +172,13 @@ class Spread:
     def _measured(self, output: Array, counted: Array | None = None) -> _Measures:
         xp, error = self._xp, output - self.centre
         usable = xp.isfinite(error) & (self.known if counted is None else counted)
-        return self._measures(as_rows(xp.where(usable, error, 0.0)))
+        return self._measures(as_rows(error if xp.all(usable) else xp.where(usable, error, 0.0)))
 
     def _measures(self, error: Array) -> _Measures:
-        xp, scaled = self._xp, error * self._weights
-        squares = scaled * scaled
-        gains, rows = xp.vecdot(scaled, self._signal), xp.sum(squares, axis=1)
-        return _Measures(gains, (xp.sum(rows), rows, xp.sum(squares, axis=0)))
+        scaled = error * self._weights
+        gains = self._xp.vecdot(scaled, self._signal)
+        scaled *= scaled
+        return _Measures(gains, _sums(scaled))
 
     def _gain_limits(self, estimate: bool = False) -> tuple[Array, Array]:
         """For each row and for the whole. Neither is less than unrelated errors would give, and
@@ -194,6 +203,60 @@ class Spread:
         elif estimate:
             found = found + limit.deviations * xp.std(members, axis=0)
         return xp.maximum(found, limit.floor * known)
+
+
+def _sums(matrix: Array) -> tuple[Array, Array, Array]:
+    """In all, for each row and for each column."""
+    xp = namespace(matrix)
+    rows = xp.sum(matrix, axis=1)
+    return xp.sum(rows), rows, xp.sum(matrix, axis=0)
+
+
+def _variance_of_storing(value: Array, format: Format, profile: Profile) -> Array:
+    underflow = format.tiny * (format.ulp if profile.keeps_subnormals(format) else 1)
+    variance = value * value
+    variance *= (_STORING * format.ulp) ** 2
+    return namespace(value).maximum(variance, (underflow / 2) ** 2)
+
+
+def beside_rounded(
+    got: Array, centre: Array, format: Format, profile: Profile, most: float
+) -> tuple[Array, Array] | None:
+    """Where `got` is not `centre` correctly rounded, if at `most` so many, too few for a finding.
+
+    It holds them to the floors of the limits, so it needs no members. It also gives those of them
+    that are outside the least allowance of an element. Both are flat indices.
+    """
+    xp, got, value = namespace(got), as_rows(got), as_rows(centre)
+    changes = got - format.snap(value, xp.round)
+    [different] = xp.nonzero(xp.reshape(changes != 0, (-1,)))
+    if not 0 < different.shape[0] <= most:
+        return None if different.shape[0] else (different, different)
+    (rows, columns), usual = value.shape, xp.square(typical(value)) + format.vanishing**2
+    leverage = value * value
+    leverage += usual
+    leverage = value / leverage
+    gains, signal = xp.vecdot(changes, leverage), leverage * value
+    strength, by_row, by_column = _sums(signal)
+    # Unrelated errors give at least this gain over the root of their number.
+    storing = _STORING * format.ulp
+    in_all = min(_GAIN.floor * storing / math.sqrt(rows * columns), LEAST_GAIN * format.ulp)
+    if not abs(xp.sum(gains)) <= in_all * strength:
+        return None
+    if not xp.all(abs(gains) <= by_row * (_ROW_GAIN.floor * storing / math.sqrt(columns))):
+        return None
+    row, column = different // columns, different % columns
+    own = value[row, column]
+    squares, least = xp.square(got[row, column] - own), _variance_of_storing(own, format, profile)
+    # All that they err beyond a correct rounding must fit in any one of their rows and columns.
+    room = xp.minimum(by_row[row], by_column[column]) if rows >= SHORTEST_ROW else by_row[row]
+    beyond = (squares - _ROUNDING * least) / ((own * own + usual[row, 0]) * room * storing**2)
+    if (
+        not xp.sum(xp.where(squares > _ROUNDING * least, beyond, 0.0))
+        <= _NOISE.floor**2 - _ROUNDING
+    ):
+        return None
+    return different, different[squares > ELEMENT_LIMIT**2 * least]
 
 
 def _worst(

@@ -10,8 +10,8 @@ import numpy as np
 from opgauge.judge.compare import Comparison, against_bound, without_repeats
 from opgauge.judge.decided import NEAR, SHORTEST_ROW, leeway, size_of, too_wide
 from opgauge.judge.ensemble import Ensemble
-from opgauge.judge.fused import LEAST_GAIN, fused_gain
-from opgauge.judge.noise import BESIDE_NATIVE, MEMBERS, Finding, Spread
+from opgauge.judge.fused import fused_gain
+from opgauge.judge.noise import BESIDE_NATIVE, LEAST_GAIN, MEMBERS, Finding, Spread
 from opgauge.judge.roundings import rounding_variants, without_free_roundings
 from opgauge.reference.ir.evaluation import Evaluation, Tile, evaluate
 from opgauge.reference.ir.graph import Graph
@@ -226,21 +226,25 @@ class TileReference:
         if any(each.excess > 1 for each in spread.findings(got, spread.known)):
             return False
         strays = ~(abs(got - centre) <= spread.allowance())
-        return not self.xp.any(strays) or self._are_far_inside(name, got, strays)
+        [flat] = self.xp.nonzero(self.xp.reshape(strays, (-1,)))
+        return self.are_far_inside(name, got, flat)
 
-    def _are_far_inside(self, name: str, got: Array, few: Array) -> bool:
+    def are_far_inside(self, name: str, got: Array, flat: Array) -> bool:
         """Runs members on those elements alone, such as the ones where a product cancels."""
-        local = tuple(Picks(np.unique(each)) for each in np.nonzero(self.xp.on_host(few)))
+        if not flat.shape[0]:
+            return True
+        places = np.unravel_index(self.xp.on_host(flat), got.shape)
+        picks, few = zip(*(np.unique(each, return_inverse=True) for each in places), strict=True)
+        local = tuple(map(Picks, picks))
         if volume(local) > _FEW * math.prod(got.shape):
             return False
         region = tuple(
-            Picks(indices(span)[picks.indices])
-            for span, picks in zip(self.tile[name], local, strict=True)
+            Picks(indices(span)[each]) for span, each in zip(self.tile[name], picks, strict=True)
         )
         if (spread := replace(self, tile={name: region})._spread(name, _STAGES[0])) is None:
             return False
         is_inside = abs(cut(got, local) - spread.centre) <= _FAR_INSIDE * spread.allowance()
-        return bool(self.xp.all(is_inside | ~cut(few, local)))
+        return bool(self.xp.on_host(is_inside)[few].all())
 
     def _assess_against(self, name: str, got: Array, native: Array, spread: Spread) -> Assessment:
         """A reference that is far off excuses only a kernel that gives what it gives."""
@@ -280,9 +284,10 @@ class TileReference:
 
     def _narrowed(self, name: str, spread: Spread, factor: float = 1.0) -> tuple[Expected, Array]:
         """Also gives the elements on which the noise test has a say."""
-        xp, bounded, allowance = self.xp, self.bounded[name], spread.allowance() * factor
+        xp, bounded, allowance = self.xp, self.bounded[name], spread.allowance()
+        allowance *= factor
         # The value has the roundings that its op is written with, and the centre has none.
-        allowance, value = allowance + abs(spread.centre - bounded.value), bounded.value
+        allowance += abs(spread.centre - (value := bounded.value))
         counted = allowance < math.inf
         if (wide := self._too_wide(name, allowance)) is not None:
             cancels = counted & (abs(value) <= _LOST_IN_FLOAT64 * allowance)
@@ -290,7 +295,8 @@ class TileReference:
                 value, wide = xp.zeros_like(value), None
             else:
                 counted = counted & ~wide
-        bound = xp.where(counted, xp.minimum(bounded.bound, allowance), bounded.bound)
+        bound = xp.minimum(bounded.bound, allowance)
+        bound = bound if xp.all(counted) else xp.where(counted, bound, bounded.bound)
         doubted = None if bounded.undecided is None else bounded.undecided & ~counted
         undecided = doubted if doubted is not None and xp.any(doubted) else None
         near = None

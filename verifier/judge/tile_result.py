@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
+import numpy as np
+
 from opgauge.judge.compare import Comparison
 from opgauge.judge.picture import Grades
 from opgauge.judge.tile_reference import Assessment, Basis, TileReference
 from opgauge.judge.verdict import status_of
 from opgauge.reference.ir.evaluation import Tile
+from opgauge.reference.ir.regions import volume
 from opgauge.results import Element, OutputResult, Test
 from opgauge.spec.formats import FORMATS, Array
 
@@ -22,6 +25,15 @@ class TileSummary(NamedTuple):
     result: OutputResult
     grades: Grades
     basis: Basis
+
+    @classmethod
+    def of_screened(cls, name: str, tile: Tile, peak: float, basis: Basis) -> "TileSummary":
+        """Its elements all count as the worst that any of them may be."""
+        result = OutputResult(name=name, elements=volume(tile[name]))
+        if basis == "left out":
+            result.undecided, peak = result.elements, math.nan
+        one = Grades.of(np.full(1, peak), peak, in_detail=False)
+        return cls(tile, result, one._replace(histogram=one.histogram * result.elements), basis)
 
     @property
     def severity(self) -> tuple[bool, bool, bool, float]:

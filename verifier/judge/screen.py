@@ -1,0 +1,111 @@
+"""A quick test that clears most tiles of a right output, and leaves the rest to the full rules."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from opgauge.cases.case import Declared
+from opgauge.judge.compare import Comparison, against_bound, against_tolerance
+from opgauge.judge.decided import NEAR, too_wide
+from opgauge.judge.noise import ELEMENT_LIMIT, beside_rounded
+from opgauge.judge.tile_reference import TileReference
+from opgauge.reference.ir.evaluation import evaluate
+from opgauge.reference.ir.graph import Graph
+from opgauge.reference.least import Least, can_follow, spared_steps
+from opgauge.reference.numerics.ball import Ball, rearranged
+from opgauge.spec.arrays import namespace
+from opgauge.spec.formats import FORMATS, Array, Format
+
+_MOST_DIFFERENT = 1 / 16
+"""The share of a tile that may differ from the correctly rounded answer."""
+_SMALL_SHARE = 1 / 32
+"""Of a bound. An error below it is seldom more than the noise test allows."""
+_WIDEST = 2
+"""In sizes of the answer. An accurate element is undecided only if it is allowed a thousand, which
+leaves room for the roundings that the screen leaves out."""
+
+
+class Screened(NamedTuple):
+    """A tile of an output that is inside its bound and its declared tolerance, and decided."""
+
+    peak: float
+    """No error is a larger share of its bound."""
+    suspicion: float
+    """It is spared the noise test if that allows a larger share of the bound than this."""
+
+
+@dataclass(frozen=True)
+class Screen:
+    graph: Graph
+    spared: frozenset[int]
+    declared: Mapping[str, Declared]
+
+    @classmethod
+    def of(cls, model: Graph, declared: Mapping[str, Declared]) -> "Screen | None":
+        return cls(model, spared_steps(model), declared) if can_follow(model) else None
+
+    def __call__(
+        self, reference: TileReference, outputs: Mapping[str, Array]
+    ) -> dict[str, Screened] | None:
+        """Of each output in this tile, unless one of them needs the full rules."""
+        tile = {name: region for name, region in reference.tile.items() if name in outputs}
+        if not all(map(reference.has_noise_test, tile)):
+            return None
+        rules, found = Least(reference.profile, reference.xp, spared=self.spared), {}
+        for name, ball in evaluate(self.graph, rules, reference.inputs, tile).items():
+            got = reference.values(name, outputs[name])
+            if (screened := self._screened(reference, rules, name, ball, got)) is None:
+                return None
+            found[name] = screened
+        return found
+
+    def _screened(
+        self, reference: TileReference, rules: Least, name: str, ball: Ball, got: Array
+    ) -> Screened | None:
+        format = FORMATS[reference.call.outputs[name].dtype]
+        if format.may_saturate or ball.undecided is not None or not ball.bounded:
+            return None
+        declared, wants = self.declared[name], map(format.round, [ball.value])
+        if declared.has_tolerance and against_tolerance(got, wants, declared, False).fails:
+            return None
+        if format.holds(rules.profile.working):
+            found = against_bound(got, rules.store(ball, format.name), format.name)
+            if found.fails or not found.all_decided:
+                return None
+            screened = Screened(found.peak, _suspicion(found, got, format))
+            widest = NEAR / max(found.peak, NEAR / _WIDEST)
+        elif _is_rounded(reference, rules, name, ball, got):
+            screened, widest = Screened(1.0, 0.0), _WIDEST
+        else:
+            return None
+        is_narrow = too_wide(ball.value, ball.full(ball.radius), format, widest) is None
+        return screened if is_narrow else None
+
+
+def _suspicion(found: Comparison, got: Array, format: Format) -> float:
+    """Where the last rounding is most of a bound, even the best result takes a large share of it.
+
+    So a tile is also spared if no error beyond that rounding is as large as the members' usual one.
+    """
+    if found.peak < _SMALL_SHARE:
+        return found.peak
+    beyond = found.excess - abs(format.round(found.wanted) - found.wanted) / found.allowed
+    return min(found.peak, ELEMENT_LIMIT * namespace(got).largest(beyond))
+
+
+def _is_rounded(reference: TileReference, rules: Least, name: str, ball: Ball, got: Array) -> bool:
+    """The correctly rounded answer cannot fail, so only the elements that differ need a bound."""
+    xp, format = rules.xp, FORMATS[reference.call.outputs[name].dtype]
+    most = _MOST_DIFFERENT * math.prod(got.shape)
+    if (found := beside_rounded(got, ball.value, format, rules.profile, most)) is None:
+        return False
+    different, strays = found
+    places = tuple(xp.array(i, "int64") for i in np.unravel_index(xp.on_host(different), got.shape))
+    expected = rules.store(rearranged(lambda part: part[places], ball), format.name)
+    compared = against_bound(got[places], expected, format.name)
+    if compared.fails or not compared.all_decided:
+        return False
+    return reference.are_far_inside(name, got, strays)
