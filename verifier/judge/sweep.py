@@ -56,8 +56,8 @@ class Sweep:
 
     def _basis(self, name: str, screened: Screened) -> Basis | None:
         """A screened tile has no resolution, so it is of use only if the sample has one."""
-        sample = next(each[name].result for each in self._of_samples if name in each)
-        if not (sample.failed or (sample.resolution or 1) < 1):
+        sample = next((each[name].result for each in self._of_samples if name in each), None)
+        if sample is None or not (sample.failed or (sample.resolution or 1) < 1):
             return None
         if screened.suspicion < self.judge.share_allowed(name):
             return "bound"
