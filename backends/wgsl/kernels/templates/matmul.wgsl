@@ -76,7 +76,7 @@ fn main(
     let matrix = item % params.tiles / (params.down * params.across);
     let top = item % params.down * {{ tile.rows.extent }}u;
     let left = item / params.down % params.across * {{ tile.columns.extent }}u;
-    // Neighbours read the same quads in pairs, which halves the cost of reading the tiles.
+    // Neighbours read the same quads in pairs, which makes reading the tiles cheaper.
 {% set run = [tile.columns.lanes, 8] | min %}
     let y = local % 2u + local / {{ 2 * run }}u % 2u * 2u + local / {{ 4 * tile.columns.lanes }}u * 4u;
     let x = local / 2u % {{ run }}u + local / {{ 4 * run }}u % {{ tile.columns.lanes // run }}u * {{ run }}u;

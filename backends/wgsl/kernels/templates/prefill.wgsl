@@ -17,7 +17,7 @@ var<workgroup> values: array<array<vec4<f32>, COLUMNS / 4u>, SIDE>;
 var<workgroup> exchange: array<array<vec4<f32>, ROWS / 4u + 2u>, SIDE>;
 
 fn attend(job: Job, local: u32) {
-    // Neighbours in pairs read the same quad, which halves the cost of reading the tiles.
+    // Neighbours in pairs read the same quad, which makes reading the tiles cheaper.
     let y = local % 2u + local / (2u * SIDE) * 2u;
     let x = local / 2u % SIDE;
 {% for b in blocks %}
