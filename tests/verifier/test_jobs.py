@@ -164,7 +164,10 @@ def test_an_interrupted_run_leaves_no_process(tmp_path, how):
     pids = [child.pid for child in psutil.Process(runner.pid).children(recursive=True)]
     assert seen(tmp_path) <= set(pids)
     runner.send_signal(signal.SIGINT) if how == "interrupt" else getattr(runner, how)()
-    assert b"Traceback" not in runner.communicate(timeout=60)[1]
+    message = runner.communicate(timeout=60)[1]
+    assert b"Traceback" not in message and (
+        how == "kill" or os.name == "nt" or b"during" in message
+    )
     assert runner.returncode != 0
     assert eventually(lambda: not any(map(is_running, pids)))
 
@@ -177,6 +180,13 @@ def test_blas_threads_do_not_reach_the_report(verify):
         return result["outputs"]
 
     assert results("1") == results("2")
+
+
+def test_the_list_of_cases_is_the_same(cli):
+    one, many = (cli("verify", "--list", "--op=Tanh", "-j", jobs) for jobs in (1, 4))
+    assert (one.stdout, one.stderr) == (many.stdout, many.stderr)
+    cases = Selection(op="Tanh").load().cases
+    assert one.stdout.splitlines() == [f"{case.op_id}/{case.name}" for case in cases]
 
 
 def test_a_small_run_starts_no_job(verify, tmp_path):

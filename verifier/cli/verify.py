@@ -14,7 +14,6 @@ from opgauge.cli.options import AccumulateName, ProfileName, ToleranceName, comp
 from opgauge.reports.text import printable
 
 if TYPE_CHECKING:
-    from opgauge.cases.loading import Loaded
     from opgauge.reports.destinations import Destinations
     from opgauge.results import RunReport
 
@@ -128,10 +127,8 @@ def verify(
             targets = request.targets if list_only else request.targets.for_op(selection.only_op)
             _ = targets.required  # Refuses options that do not fit, before cases are made.
             waivers = Waivers.read(expected_failures) if expected_failures else Waivers()
-            if list_only:
-                return _list(selection.load(lambda cases: targets.check(cases, when)), report)
             rules = Rules(profile_named(profile, accumulate), tolerance.value)
-            Verifying(
+            verifying = Verifying(
                 request,
                 selection,
                 targets,
@@ -142,19 +139,17 @@ def verify(
                 report,
                 terminal.follow,
                 partial(complain, "warning"),
-            ).run(spare)
+            )
+            if list_only:
+                print(*(printable(f"{c.op_id}/{c.name}") for c in verifying.cases()), sep="\n")
+                if report.sampled:
+                    complain("note", "these generated cases are a sample; --suite edge lists all")
+                return
+            verifying.run(spare)
     finally:
         if report.results:
             terminal.summarize(report)
-    return conclude(report)
-
-
-def _list(loaded: "Loaded", report: "RunReport") -> None:
-    for warning in loaded.warnings:
-        complain("warning", warning)
-    print(*(printable(f"{each.op_id}/{each.name}") for each in loaded.cases), sep="\n")
-    if report.sampled:
-        complain("note", "these generated cases are a sample; --suite edge lists all")
+    conclude(report)
 
 
 def verify_files(

@@ -45,16 +45,24 @@ def run(
 ) -> Iterator[Result]:
     for case in cases:
         for worker in workers:
-            try:
+            with during(case, worker.spec):
                 result = run_case(case, worker, settings)
-            except BaseException as error:
-                error.add_note(f"during {case.op_id}/{case.name} on {worker.spec.name}")
-                raise
             if result.status in ("fail", "error"):
                 result.replay = replay_command(case, worker.spec, settings)
             if waivers and result.was_judged:
                 result.expected_failure = waivers.reason_for(result, worker.device.name)
             yield result
+
+
+@contextmanager
+def during(case: Case | UnsupportedCase, backend: BackendSpec) -> Iterator[None]:
+    """Whatever ends the run here names the case, unless it has named one already."""
+    try:
+        yield
+    except BaseException as error:
+        if not any(note.startswith("during ") for note in getattr(error, "__notes__", ())):
+            error.add_note(f"during {case.op_id}/{case.name} on {backend.name}")
+        raise
 
 
 def second_round(

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from opgauge.backends.interface import BackendSpec
 from opgauge.cases.case import Case, UnsupportedCase
+from opgauge.cases.loading import Loaded
 from opgauge.cases.selection import Selection
 from opgauge.results import SANITIZER, Result, RunReport
 from opgauge.run import session
@@ -39,6 +41,14 @@ class Verifying:
     _total: int = 0
     """The number of results that the rounds so far should have."""
 
+    def cases(self) -> list[Case | UnsupportedCase]:
+        """Instead of running them."""
+        selection, fixtures = self.selection, self._fixtures()
+        with self._pool(Workers(), []) as pool:
+            parts = Schedule(pool, selection.parts(), []).generated()
+            self._take(selection.gather(parts, fixtures, self._check))
+        return self._cases
+
     def run(self, spare: Child | None) -> None:
         targets, report = self.targets, self.report
         is_beside = bool(targets.kernel) and self.sanitize and SANITIZER not in targets.names
@@ -60,19 +70,17 @@ class Verifying:
         # The sanitizer's budget depends on the number of cases, so it starts after them.
         early = [spec for spec in targets.required if spec.name != SANITIZER]
         workers.start([*early, *targets.optional])
-        fixtures = selection.fixtures(self._check)
-        self._take(fixtures.cases, fixtures.warnings)
-        with self._pool(workers, Brief(self.request, self.settings, self.waivers, early)) as pool:
+        fixtures = self._fixtures()
+        with self._pool(workers, early) as pool:
             schedule = Schedule(pool, selection.parts(), early)
 
             def generate() -> list[Case | UnsupportedCase]:
-                more = selection.gather(schedule.generated(), fixtures.cases, self._check)
-                self._take(more.cases, more.warnings)
+                more = self._take(selection.gather(schedule.generated(), fixtures, self._check))
                 workers.start([sanitizer_for(targets, len(self._cases), True)] * is_beside)
-                return more.cases
+                return more
 
             # Fixtures need not wait for the generated cases.
-            if not (is_split := fixtures.cases and SANITIZER not in targets.names):
+            if not (is_split := fixtures and SANITIZER not in targets.names):
                 generate()
             running = self._running(workers)
             schedule.backends = [worker.spec for worker in running]
@@ -85,7 +93,8 @@ class Verifying:
                 self._round(schedule, more, [worker])
         return running
 
-    def _pool(self, workers: Workers, brief: Brief) -> Pool:
+    def _pool(self, workers: Workers, early: Sequence[BackendSpec]) -> Pool:
+        brief = Brief(self.request, self.settings, self.waivers, early)
         backends = dict.fromkeys([*self.targets.required, *self.targets.optional])
         context = Context(self.selection, self.settings, self.waivers, workers)
         limit, seconds = (
@@ -97,10 +106,14 @@ class Verifying:
     def _check(self, cases: Sequence[Case | UnsupportedCase]) -> None:
         self.targets.check(cases, self.settings.when)
 
-    def _take(self, cases: Sequence[Case | UnsupportedCase], warnings: Iterable[str]) -> None:
-        self._cases += cases
-        for warning in warnings:
+    def _fixtures(self) -> list[Case | UnsupportedCase]:
+        return self._take(self.selection.fixtures(self._check))
+
+    def _take(self, loaded: Loaded) -> list[Case | UnsupportedCase]:
+        self._cases += loaded.cases
+        for warning in loaded.warnings:
             self.warn(warning)
+        return loaded.cases
 
     def _running(self, workers: Workers) -> list[Worker]:
         sanitizer = sanitizer_for(self.targets, len(self._cases), is_beside=False)

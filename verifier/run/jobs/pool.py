@@ -125,6 +125,7 @@ class Pool:
             while not self._is_alone:
                 if batch := self._backlog.batch(len(self._threads) + 1):
                     self._busy.add(job)
+                    self._offered.notify()  # There may be more.
                     return batch
                 self._offered.wait()
         return []

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import count
+from itertools import count, product
 
 from opgauge.backends.interface import BackendSpec
 from opgauge.cases.case import Case, UnsupportedCase
@@ -11,6 +11,7 @@ from opgauge.results import Result
 from opgauge.run.jobs.backlog import Ticket
 from opgauge.run.jobs.pool import Pool
 from opgauge.run.jobs.tasks import Generate, Run
+from opgauge.run.session import during
 
 _GENERATING, _GIVEN, _GENERATED = range(3)
 """Jobs make cases first, because one search cannot be shared, and it gives the others work."""
@@ -37,13 +38,12 @@ class Schedule:
     def results(
         self, cases: Sequence[Case | UnsupportedCase], backends: Sequence[BackendSpec]
     ) -> Iterator[Result]:
-        tickets = [
-            self._ticket(case, backend, (_GIVEN, next(self._serial)))
-            for case in cases
-            for backend in backends
-        ]
-        for ticket in tickets:
-            yield from self._pool.outputs(ticket)
+        runs = list(product(cases, backends))
+        tickets = [self._ticket(*run, (_GIVEN, next(self._serial))) for run in runs]
+        for run, ticket in zip(runs, tickets, strict=True):
+            with during(*run):
+                results = self._pool.outputs(ticket)
+            yield from results
 
     def _run_ahead(self, part: int, number: int, case: Generated) -> None:
         if isinstance(case, Case):
