@@ -102,9 +102,8 @@ def test_it_changes_no_verdict(small_tiles, op, shapes, attrs, dtype):
                 outputs[-1].flat[-1] += 50
             for output in outputs:
                 [ours], [theirs] = (judge.judge({name: output}) for judge in (quick, full))
-                assert (ours.status, ours.undecided, ours.mismatches) == (
-                    theirs.status, theirs.undecided, theirs.mismatches,
-                )  # fmt: skip
+                assert (ours.status, ours.mismatches) == (theirs.status, theirs.mismatches)
+                assert ours.undecided == theirs.undecided or ours.status == "fail"
                 last = quick.reference(quick.tiles[-1])
                 seen[ours.status, quick.screen(last, {name: output}) is not None] += 1
     assert seen["pass", True] and seen["fail", False]

@@ -16,7 +16,7 @@ from opgauge.judge.tile_reference import TileReference
 from opgauge.planted.bugs import BUGS
 from opgauge.planted.catalogue import runs
 from opgauge.planted.controls import CONTROLS
-from opgauge.planted.simulation import Simulation
+from opgauge.planted.simulation import Glance, Simulation
 from opgauge.reference.ir.evaluation import evaluate
 from opgauge.reference.numerics.plain import Plain
 from opgauge.reference.numerics.profiles import PLATFORM, PORTABLE, STRICT
@@ -166,3 +166,18 @@ def test_a_long_array_is_limited_as_a_short_one_is(name, limit):
     np.testing.assert_array_equal(
         getattr(numpy_namespace(), name)(x, limit), getattr(np, name)(x, limit)
     )
+
+
+@pytest.mark.parametrize("op", INPUTS)
+def test_a_bug_that_is_simulated_on_one_tile_gives_that_tile(small_tiles, op):
+    specs = {n: tensor(each, dist="normal", seed=len(n)) for n, each in INPUTS[op].items()}
+    case = make_case(op, specs)
+    inputs, [name] = case.make_inputs(), case.call.outputs
+    judge, right = Judge(case.call, inputs), Simulation.of(case.call, inputs)
+    part, is_partial = judge.reference(tile := judge.tiles[-1]).part, []
+    glanced = dict(runs(BUGS, replace(right, glance=Glance(right, tile))))
+    for bug, outputs in runs(BUGS, right):
+        ours, whole = glanced[bug][name], outputs[name]
+        np.testing.assert_allclose(part(name, ours), part(name, whole), 1e-3, 1e-4, True, bug.name)
+        is_partial.append(np.count_nonzero(ours) < np.count_nonzero(whole))
+    assert any(is_partial)

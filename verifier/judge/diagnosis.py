@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -14,7 +15,7 @@ from opgauge.judge.sampling import boundaries
 from opgauge.judge.tile_result import TileSummary, worst_tile
 from opgauge.planted.bugs import BUGS
 from opgauge.planted.catalogue import runs
-from opgauge.planted.simulation import Simulation
+from opgauge.planted.simulation import Glance, Simulation
 from opgauge.reference.ir.evaluation import Tile
 from opgauge.reference.numerics.bounded import Expected
 from opgauge.results import OutputResult
@@ -131,7 +132,7 @@ def _what(got: Array, wrong: Array, worst: float) -> str | None:
 
 
 def _is_too_large(judge: Judge) -> bool:
-    """Each bug is simulated whole, so what counts is the largest intermediate."""
+    """Some bugs are simulated whole, so what counts is the largest intermediate."""
     return max(math.prod(step.shape) for step in judge.graph.steps) > _LARGEST_SIMULATED
 
 
@@ -142,10 +143,21 @@ def _which_bug(judge: Judge, name: str, got: Array, wrong: Array, tile: Tile) ->
     reference, whole = judge.reference(tile), cache(lambda: judge.expected(noise=False)[name])
     part, bounded = partial(reference.part, name), reference.bounded[name]
     in_tile = Expected(*map(judge.xp.on_host, (bounded.value, bounded.bound)))
+
+    def fits_tile(outputs: Mapping[str, Array]) -> bool:
+        return _distance(part(got), part(outputs[name]), in_tile) < np.inf
+
+    right, suspects = Simulation(judge.call, inputs, judge.graph), list(BUGS)
+    if len(judge.tiles) > 1:
+        suspects = [
+            bug
+            for bug, outputs in runs(BUGS, replace(right, glance=Glance(right, tile)))
+            if fits_tile(outputs)
+        ]
     distances = {
         bug: _distance(got, outputs[name], whole())
-        for bug, outputs in runs(BUGS, Simulation(judge.call, inputs, judge.graph))
-        if _distance(part(got), part(outputs[name]), in_tile) < np.inf
+        for bug, outputs in runs(suspects, right)
+        if fits_tile(outputs)
     }
     best = min(distances.values(), default=np.inf)
     close = [bug for bug, distance in distances.items() if distance <= 2 * best + 1e-3]

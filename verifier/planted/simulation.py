@@ -1,16 +1,18 @@
 """A float32 kernel whose every word can be swapped for another implementation."""
 
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from opgauge.planted.traits import traits_of
-from opgauge.reference.ir.evaluation import evaluate
+from opgauge.reference.ir.evaluation import Tile, evaluate
 from opgauge.reference.ir.graph import Graph
 from opgauge.reference.ir.primitive import Step
+from opgauge.reference.ir.regions import cut
 from opgauge.reference.numerics.plain import Plain
 from opgauge.reference.numerics.sums import Axes, as_rows
 from opgauge.reference.ops.op import graph_of
@@ -43,6 +45,13 @@ def rounded(x: Array, dtype: str) -> Array:
     return x.astype(dtype).astype(x.dtype)
 
 
+class Glance(NamedTuple):
+    """The only tile that is wanted of the altered forms of a right kernel."""
+
+    right: "Simulation"
+    tile: Tile
+
+
 @dataclass(frozen=True)
 class Simulation:
     call: Call
@@ -51,6 +60,7 @@ class Simulation:
     words: Mapping[str, Word] = field(default_factory=dict)
     overrides: Mapping[int, Word] = field(default_factory=dict)
     """For single steps, by number."""
+    glance: "Glance | None" = None
 
     @classmethod
     def of(cls, call: Call, inputs: Mapping[str, Array]) -> "Simulation":
@@ -73,15 +83,33 @@ class Simulation:
 
     @cached_property
     def outputs(self) -> Outputs:
+        """With a `glance`, they may be zeros outside its tile."""
+        if self.glance and self._is_unchanged(self.glance.right):
+            return self.glance.right.outputs
         arithmetic = _Arithmetic("float32", words=self.words, overrides=self.overrides)
         outputs = {name: np.zeros(t.shape, t.dtype) for name, t in self.call.outputs.items()}
         with np.errstate(all="ignore"):
-            for name, result in evaluate(self.graph, arithmetic, self.inputs).items():
+            tile = self.glance.tile if self.glance and self._is_local(self.glance.right) else None
+            for name, result in evaluate(self.graph, arithmetic, self.inputs, tile).items():
+                if tile:
+                    part = cut(outputs[name].reshape(self.graph.shape_of(name)), tile[name])
+                    part[...] = arithmetic.store(np.asarray(result), part.dtype.name)
+                    continue
                 # A kernel that mistakes its call may have too many results, or too few.
                 flat = outputs[name].reshape(-1)
                 stored = arithmetic.store(np.ravel(result)[: flat.size], flat.dtype.name)
                 flat[: stored.size] = stored
         return outputs
+
+    def _is_unchanged(self, right: "Simulation") -> bool:
+        is_same = self.graph is right.graph and self.inputs is right.inputs
+        return is_same and not (self.words or self.overrides)
+
+    def _is_local(self, right: "Simulation") -> bool:
+        """An override, a product or a sum may depend on where an element lies in its operands."""
+        shapes = ([step.shape for step in each.graph.steps] for each in (self, right))
+        is_placed = self.overrides or self.words.keys() & {"matmul", "row_sum"}
+        return not is_placed and operator.eq(*shapes)
 
 
 @dataclass(frozen=True)
