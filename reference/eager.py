@@ -8,9 +8,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from opgauge.reference.ir.graph import Graph
-from opgauge.reference.ir.primitive import Step
+from opgauge.reference.ir.primitive import Primitive, Step
 from opgauge.reference.primitives.arithmetic import Extreme, Negative, divide, multiply
-from opgauge.reference.primitives.conversions import HOLD, Convert, Hold, Round
+from opgauge.reference.primitives.conversions import HOLD, WEIGH, Convert, Hold, Round
+from opgauge.reference.primitives.functions import exp
 from opgauge.reference.primitives.leaves import Constant, Input
 from opgauge.reference.primitives.logic import Where
 from opgauge.reference.primitives.movement import Movement
@@ -60,6 +61,16 @@ def _divided_late(graph: Graph) -> set[int]:
     return found
 
 
+def _exponentials(graph: Graph, late: set[int]) -> set[int]:
+    """The steps that hold them, divided late or not. In a product they are attention's weights."""
+    found: set[int] = set()
+    for step in graph.steps:
+        passes_on = step.number in late or isinstance(step.primitive, (*SELECTING, Hold, Round))
+        if step.primitive is exp or (passes_on and not found.isdisjoint(step.args)):
+            found.add(step.number)
+    return found
+
+
 class _Rewriting:
     def __init__(self, held_in: Format, everywhere: bool) -> None:
         self._format, self._ends = held_in, (Reduction,) if everywhere else (Reduction, Convert)
@@ -70,11 +81,14 @@ class _Rewriting:
 
     def of(self, graph: Graph, stored: Collection[str]) -> Graph:
         data, late = self._data_steps(graph), _divided_late(graph)
+        weights = _exponentials(graph, late)
         numbers: list[int] = []
         for step in graph.steps:
             args = [numbers[arg] for arg in step.args]
             if isinstance(step.primitive, MatMul) and step.dtype in FORMATS:
                 args = [arg if arg in self._on_grid else self._hold(arg, None) for arg in args]
+                if step.args[0] in weights:
+                    args[0] = self._applied(WEIGH, args[0])
             holds = step.primitive.holds if step.number in data else ()
             if step.dtype != self._format.name:
                 holds = holds[-1:]  # A step that is written in float32 is not spelt out in T.
@@ -130,9 +144,12 @@ class _Rewriting:
         return self._unheld.get(number, number)
 
     def _hold(self, number: int, about: float | None) -> int:
-        held, params = self._steps[number], {"to": self._format, "about": about}
+        return self._applied(HOLD, number, about=about)
+
+    def _applied(self, primitive: Primitive, number: int, **params: float | None) -> int:
+        held, given = self._steps[number], {"to": self._format, **params}
         types = (TensorType(held.dtype, held.shape),)
-        return self._append(Step(0, HOLD, (number,), types, held.shape, held.dtype, params))
+        return self._append(Step(0, primitive, (number,), types, held.shape, held.dtype, given))
 
     def _append(self, step: Step) -> int:
         number, selects = len(self._steps), isinstance(step.primitive, SELECTING)

@@ -15,7 +15,7 @@ from opgauge.reference.ir.primitive import Step
 from opgauge.reference.numerics.ball import Ball
 from opgauge.reference.numerics.bounded import Bounded
 from opgauge.reference.primitives import arithmetic, functions
-from opgauge.reference.primitives.conversions import HOLD, Round
+from opgauge.reference.primitives.conversions import HOLD, WEIGH, Round
 from opgauge.reference.primitives.movement import Movement
 from opgauge.reference.primitives.products import MatMul
 from opgauge.reference.primitives.reductions import Mean, Sum, Variance
@@ -49,7 +49,7 @@ def spared_steps(graph: Graph) -> frozenset[int]:
         elif number not in needed:
             if scales or primitive in _ADDITIVE:
                 spared.add(number)
-            scales = scales or isinstance(primitive, SELECTING)
+            scales = scales or primitive is WEIGH or isinstance(primitive, SELECTING)
         if not scales:
             needed.update(step.args)
     return frozenset(spared)

@@ -22,6 +22,8 @@ Fact = TypeVar("Fact")
 
 CLOSE = 10
 """A decision may go either way if its margin is within this many times a member's error."""
+FIRST_FEW = 4
+"""Most outputs pass on these members, so they are spared what only a rare output needs."""
 ROUNDS_EVERYWHERE, _ROUNDS_NOWHERE = 1, 3
 _USUALLY = 0.75
 """Those two members make every optional rounding and none. The other odd ones make this share."""
@@ -30,6 +32,8 @@ _LEAN = 0.18
 of what truncating loses on average."""
 _SATURATED = 1 / 128
 """In ULPs: near enough to a number of the format to stand for it."""
+_USUAL_GAP = 0.75
+"""In ULPs. The gap around a number is from half to all of one."""
 _SYSTEMATIC = 0.55
 """The share of a function's allowance that a member gives to one kind of systematic error. The
 whole allowance is then still within the limits of the noise test."""
@@ -162,6 +166,16 @@ class Member:
         if not self.rounds_really or self.number == ROUNDS_EVERYWHERE:
             return rounded
         return rounded if self.number != _ROUNDS_NOWHERE and self._random.random() < _USUALLY else x
+
+    def parted(self, x: Array, to: Format) -> Array:
+        """With a rounding's error that is alike only where the true values are equal."""
+        xp, true = self.xp, self.recall(lambda: x)
+        if (self.number or 0) < FIRST_FEW or self._rounds_at is not None:
+            return x
+        random, size = Random(f"{self.number} {self._task}"), abs(true)
+        errors = sawtooth(_places(true) * (1 + random.random()) + random.random())
+        is_between = abs(true - to.round(true)) > _SATURATED * to.ulp * size
+        return xp.where(is_between, x + errors * (_USUAL_GAP * to.ulp * size), x)
 
     def flushed(self, x: Array, held_in: Format) -> Array:
         xp, tiny = self.xp, held_in.tiny

@@ -126,6 +126,28 @@ class Hold(Elementwise):
         return Text(f"round_T?({x.text})")
 
 
+class Weigh(Elementwise):
+    """Flash attention rounds the weights that it multiplies, and not those that it sums.
+
+    It scales them by a running maximum first, so a tie may fall between any two that are unequal.
+    The holds before this step cover that in the bound, but a member's would seldom part them.
+    """
+
+    name = "weigh"
+
+    def compute(self, xp: Namespace, x: Array, *, to: Format) -> Array:
+        return x
+
+    def bound(self, rules: Bounded, x: Ball, *, to: Format) -> Ball:
+        return x
+
+    def noise(self, member: Member, x: Array, *, to: Format) -> Array:
+        return member.parted(x, to)
+
+    def text(self, step: Step, x: Text) -> Text:
+        return x
+
+
 class Convert(Elementwise):
     """To another type. A float stays a real number, and goes towards zero to become an integer."""
 
@@ -220,7 +242,7 @@ floor = ToWhole("floor", "floor", lambda x: mp().floor(x))
 ceil = ToWhole("ceil", "ceil", lambda x: mp().ceil(x))
 trunc = ToWhole("trunc", "trunc", lambda x: mp().sign(x) * mp().floor(abs(x)))
 rint = ToWhole("rint", "round", lambda x: mp().nint(x))
-_ROUND, _CAST, _CONVERT, HOLD = Round(), Round(), Convert(), Hold()
+_ROUND, _CAST, _CONVERT, HOLD, WEIGH = Round(), Round(), Convert(), Hold(), Weigh()
 
 
 def astype(x: Expr, dtype: Any, *, rounds: bool = True) -> Expr:

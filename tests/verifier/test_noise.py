@@ -16,6 +16,7 @@ from opgauge.judge.diagnosis import diagnosed
 from opgauge.judge.judge import Judge
 from opgauge.planted.simulation import Simulation
 from opgauge.reference.ops.registry import find
+from opgauge.spec.formats import FORMATS
 
 pytestmark = pytest.mark.usefixtures("own_ops")
 in_half = pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
@@ -313,3 +314,43 @@ def test_the_judge_gives_the_same_verdict_on_pytorch_tensors(torch, op, dtype, g
 def test_a_sum_that_starts_from_a_bias_may_lean(verify, op, case):
     """Larger terms round the bias in the same way all along a row."""
     assert verify("--op", op, "--backend", "numpy", "--case", case).statuses == {case: "pass"}
+
+
+@pytest.mark.parametrize("spread", [0.01, 0.03, 0.15])
+@pytest.mark.parametrize(("dtype", "score"), [("float16", 9.7), ("bfloat16", 7.62)])
+def test_flash_attention_may_part_nearly_equal_weights(dtype, score, spread):
+    """A soft cap leaves seven weights about the tie that lies just below 1."""
+    scores = score + spread * normal(1, 64, 8, 1)
+    scores[:, :, 0] = 20
+    q, k = np.ones((1, 64, 1, 16), dtype), (scores / 4 * np.ones(16)).astype(dtype)
+    values = normal(1, 64, 8, 64, dtype=dtype, seed=1)
+    capped = 2 * np.tanh(q.astype("float32") @ k.astype("float32").mT / 8)
+    weights = np.exp(capped - capped.max(-1, keepdims=True))
+
+    def status(held):
+        y = held.astype("float32") @ values.astype("float32") / weights.sum(-1, keepdims=True)
+        return check("Attention", [q, k, values], y.astype(dtype), {"softcap": 2.0}).status
+
+    assert status(weights.astype(dtype)) == "pass"
+    assert status(weights * (1 + 8 * FORMATS[dtype].ulp * (np.arange(8) == 3))) == "fail"
+
+
+@define(
+    Signature(
+        "test.SpeltOutAttention",
+        inputs=(Tensor("scores", Dims("B 1 T")), Tensor("V", Dims("B T D"))),
+        outputs=(Tensor("Y", Dims("B 1 D")),),
+    )
+)
+def spelt_out_attention(scores, values):
+    weights = v.exp(scores - v.max(scores, -1))
+    return v.matmul(weights, values) / v.sum(weights, -1)
+
+
+def test_flash_attention_sums_weights_that_it_has_not_rounded():
+    for seed in range(10):
+        scores = 0.5 * normal(8, 1, 2, dtype="float16", seed=seed)
+        values = 2 + 0.2 * normal(8, 2, 512, dtype="float16", seed=seed)
+        weights = np.exp(scores.astype("float32") - scores.max(-1, keepdims=True))
+        y = weights.astype("float16") @ values.astype("float32") / weights.sum(-1, keepdims=True)
+        assert check("test.SpeltOutAttention", [scores, values], y.astype("float16")), seed

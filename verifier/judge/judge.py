@@ -294,6 +294,8 @@ class Judge:
             return Assessment(cleared)
         if too_noisy:
             return Assessment(first.only_mismatches(), basis="left out")
+        if not is_sample and first.all_decided and reference.is_well_rounded(name, got):
+            return Assessment(first)
         return reference.assess(name, got, first)
 
     def compare(

@@ -17,6 +17,7 @@ from opgauge.reference.ir.evaluation import Evaluation, Tile, evaluate
 from opgauge.reference.ir.graph import Graph
 from opgauge.reference.ir.regions import Picks, cut, extents, indices, volume
 from opgauge.reference.numerics.bounded import Bounded, Expected
+from opgauge.reference.numerics.member import FIRST_FEW
 from opgauge.reference.numerics.plain import Plain
 from opgauge.reference.numerics.profiles import Profile
 from opgauge.reference.primitives.ordering import distinct_axis
@@ -29,8 +30,7 @@ from opgauge.spec.tiles import widen
 Basis: TypeAlias = Literal["bound", "noise", "left out"]
 """What decided a tile. One is left out if it needs the noise test, and the output has failed it."""
 
-_STAGES = (4, 8, MEMBERS)
-"""Most outputs pass on the first few members."""
+_STAGES = (FIRST_FEW, 8, MEMBERS)
 _FEW, _FAR_INSIDE = 0.25, 0.5
 """A share of a tile, and of what the first members allow there. The margin is for the few
 primitives, such as a product, whose members err a little differently on another region."""
@@ -118,7 +118,7 @@ class TileReference:
         """A comparison that spares the noise test, which allows about this share of the bound."""
         bounded = self.bounded[name]
         if first.all_decided:
-            return first if first.peak < share or self._is_well_rounded(name, got) else None
+            return first if first.peak < share else None
         if first.peak < share and bounded.undecided is not None:
             usual = self._marked(name, Expected(bounded.value, bounded.bound * share))
             likely = against_bound(got, usual, self.call.outputs[name].dtype)
@@ -209,7 +209,7 @@ class TileReference:
         flat = np.ravel_multi_index(place, self.graph.shape_of(name)) if region else 0
         return [int(i) for i in np.unravel_index(flat, self.call.outputs[name].shape)]
 
-    def _is_well_rounded(self, name: str, got: Array) -> bool:
+    def is_well_rounded(self, name: str, got: Array) -> bool:
         """Whether it passes the noise test beside a member that makes no errors at all.
 
         No limit falls as members are added, so it would pass beside the real ones too. A few
