@@ -16,7 +16,7 @@ from commands import eventually, heed_interrupts, is_running
 
 from opgauge.backends.interface import BackendSpec, Device
 from opgauge.cases.selection import Selection
-from opgauge.run.jobs import limit
+from opgauge.run.jobs import limit, starting
 from opgauge.run.jobs.backlog import Backlog, Ticket
 from opgauge.run.jobs.parcels import Parcels
 from opgauge.run.jobs.tasks import LONE_BYTES
@@ -112,6 +112,32 @@ def test_generated_cases_and_the_second_round_are_the_same(run):
     first_round = Selection(op="GatedAdd", text="edge_width").load().cases
     assert list(one.results)[: len(first_round)] == [case.name for case in first_round]
     assert len(one.results) > len(first_round)
+
+
+def test_each_job_traces_a_users_reference_for_itself(run, torch, tmp_path):
+    reference = 'def op(x: "... H", y: "... H", gate: "H"): return x + y * gate'
+    (tmp_path / "theirs.py").write_text(reference)
+    args = "--op=theirs.py:op", "--backend=mine.py:kernel", "--dtype=float32", "-k", "edge_width"
+    one, many = (run(jobs, "if x.shape[-1] == 6: return x", *args) for jobs in (1, 2))
+    assert many.workers == 2 and set(one.statuses.values()) == {"pass", "fail"}
+    assert_alike(one, many)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there are jobs forked")
+@pytest.mark.parametrize(("is_long", "jobs"), [(True, None), (True, 1), (False, None)])
+def test_the_server_gets_a_head_start_only_in_a_long_run(monkeypatch, is_long, jobs):
+    threads = []
+    monkeypatch.delenv("LP_NUM_THREADS", raising=False)
+    monkeypatch.setattr("opgauge.backends.parallel.cores", lambda: 16)
+    monkeypatch.setattr(starting, "Child", lambda serve: SimpleNamespace(stop=lambda: None))
+    monkeypatch.setattr("multiprocessing.forkserver.set_forkserver_preload", lambda names: None)
+    monkeypatch.setattr(
+        "multiprocessing.forkserver.ensure_running",
+        lambda: threads.append(os.environ["LP_NUM_THREADS"]),
+    )
+    with starting.head_start(["wgpu"], jobs, is_long):
+        assert threads == ["2"] * (is_long and jobs is None)
+        assert "LP_NUM_THREADS" not in os.environ
 
 
 def test_x_stops_at_the_same_case_and_does_not_wait_for_a_later_one(run):
