@@ -95,7 +95,7 @@ class Namespace:
 
 class _NumPy(Namespace):
     def __init__(self) -> None:
-        super().__init__(import_module("array_api_compat.numpy"), "cpu")
+        super().__init__(np, "cpu")  # Its wrapper in array_api_compat takes 70 ms to import.
         # NumPy's functions of these names wrap the ufuncs, and take longer than a small array does.
         reductions = {"max": np.maximum, "min": np.minimum, "sum": np.add}
         for name, ufunc in (reductions | {"any": np.logical_or, "all": np.logical_and}).items():
@@ -103,6 +103,10 @@ class _NumPy(Namespace):
 
     def array(self, values: Any, dtype: str = "float64") -> Any:
         return np.asarray(values, dtype)
+
+    def argsort(self, array: Any, **options: Any) -> Any:
+        """NumPy's own is not stable by default, and has no `descending`."""
+        return import_module("array_api_compat.numpy").argsort(array, **options)
 
     def largest_size(self, array: Any) -> float:
         if np.size(array) > _LONG:  # Two passes that only read are quicker than one that writes.
