@@ -27,6 +27,10 @@ __all__ = ["matmul"]
 
 Rule: TypeAlias = Callable[..., Array]
 
+_MOST_IN_FLOAT32, _SURE_IN_FLOAT32 = 1 << 16, 0.98
+"""A part of a radius needs few digits. With up to so many terms, the true product is at least this
+share of one in float32, even from a GPU that rounds its operands to bfloat16."""
+
 
 class MatMul(Primitive):
     """A third operand, the seed, changes no value. A kernel may start its sums from it."""
@@ -75,10 +79,16 @@ class MatMul(Primitive):
             return Ball(value).forget(self.as_matrices(xp, _touched, *unsure, **layout))
         a, b = as_operand(a, profile), as_operand(b, profile)
         share = sum_error(1.0, terms, profile) + profile.rounding * profile.working.ulp
-        moved = times(a.size * share if a.exact else a.reach * share + a.radius, b.reach)
-        # The terms' magnitudes add up to no more than moved / share, so they seldom need a product.
-        if not xp.largest(moved) <= share * profile.working.max:
+        sizes = a.size if a.exact else a.reach + a.radius / share, b.reach
+        if rules.rounds or terms > _MOST_IN_FLOAT32:
+            moved = times(*sizes)
+        else:
+            moved = xp.array(times(*(xp.array(each, "float32") for each in sizes)))
+            share *= _SURE_IN_FLOAT32
+        # That is at least the sum of the terms' magnitudes, which so seldom needs a product too.
+        if not xp.largest(moved) <= profile.working.max:
             moved = xp.where(times(a.reach, b.reach) > profile.working.max, math.inf, moved)
+        moved *= share
         if not b.exact:
             moved += times(a.size, xp.zeros_like(b.value) + b.radius)
         moved += 2 * terms * profile.underflow

@@ -335,22 +335,16 @@ def test_flash_attention_may_part_nearly_equal_weights(dtype, score, spread):
     assert status(weights * (1 + 8 * FORMATS[dtype].ulp * (np.arange(8) == 3))) == "fail"
 
 
-@define(
-    Signature(
-        "test.SpeltOutAttention",
-        inputs=(Tensor("scores", Dims("B 1 T")), Tensor("V", Dims("B T D"))),
-        outputs=(Tensor("Y", Dims("B 1 D")),),
-    )
-)
 def spelt_out_attention(scores, values):
     weights = v.exp(scores - v.max(scores, -1))
     return v.matmul(weights, values) / v.sum(weights, -1)
 
 
 def test_flash_attention_sums_weights_that_it_has_not_rounded():
+    op = op_of(spelt_out_attention, "B 1 T", "B T D", "B 1 D")
     for seed in range(10):
         scores = 0.5 * normal(8, 1, 2, dtype="float16", seed=seed)
         values = 2 + 0.2 * normal(8, 2, 512, dtype="float16", seed=seed)
         weights = np.exp(scores.astype("float32") - scores.max(-1, keepdims=True))
         y = weights.astype("float16") @ values.astype("float32") / weights.sum(-1, keepdims=True)
-        assert check("test.SpeltOutAttention", [scores, values], y.astype("float16")), seed
+        assert check(op, [scores, values], y.astype("float16")), seed

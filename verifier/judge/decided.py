@@ -55,6 +55,8 @@ def too_wide(value: Array, allowance: Array, format: Format, share: float = 1.0)
     With `share`, where it reaches that share of such an allowance.
     """
     xp, sizes = namespace(value), _row_sizes(as_rows(value), format)
+    if xp.largest(allowance) < share * xp.min(sizes):
+        return None
     if xp.all(xp.max(as_rows(allowance), axis=1, keepdims=True) < share * sizes):
         return None
     return wide if xp.any(wide := allowance >= share * size_of(value, format)) else None

@@ -228,16 +228,19 @@ def beside_rounded(
     that are outside the least allowance of an element. Both are flat indices.
     """
     xp, got, value = namespace(got), as_rows(got), as_rows(centre)
-    changes = got - format.snap(value, xp.round)
-    [different] = xp.nonzero(xp.reshape(changes != 0, (-1,)))
+    rounded = format.snap(value, xp.round)
+    [different] = xp.nonzero(xp.reshape(got != rounded, (-1,)))
     if not 0 < different.shape[0] <= most:
         return None if different.shape[0] else (different, different)
     (rows, columns), usual = value.shape, xp.square(typical(value)) + format.vanishing**2
-    leverage = value * value
-    leverage += usual
-    leverage = value / leverage
-    gains, signal = xp.vecdot(changes, leverage), leverage * value
+    signal = value * value
+    signal /= signal + usual
     strength, by_row, by_column = _sums(signal)
+    row, column = different // columns, different % columns
+    own, given = value[row, column], got[row, column]
+    weights = 1 / (own * own + usual[row, 0])
+    changes = (given - rounded[row, column]) * own * weights
+    gains = xp.scatter(xp.zeros_like(by_row), row, changes, "add")
     # Unrelated errors give at least this gain over the root of their number.
     storing = _STORING * format.ulp
     in_all = min(_GAIN.floor * storing / math.sqrt(rows * columns), LEAST_GAIN * format.ulp)
@@ -245,16 +248,11 @@ def beside_rounded(
         return None
     if not xp.all(abs(gains) <= by_row * (_ROW_GAIN.floor * storing / math.sqrt(columns))):
         return None
-    row, column = different // columns, different % columns
-    own = value[row, column]
-    squares, least = xp.square(got[row, column] - own), _variance_of_storing(own, format, profile)
+    squares, least = xp.square(given - own), _variance_of_storing(own, format, profile)
     # All that they err beyond a correct rounding must fit in any one of their rows and columns.
     room = xp.minimum(by_row[row], by_column[column]) if rows >= SHORTEST_ROW else by_row[row]
-    beyond = (squares - _ROUNDING * least) / ((own * own + usual[row, 0]) * room * storing**2)
-    if (
-        not xp.sum(xp.where(squares > _ROUNDING * least, beyond, 0.0))
-        <= _NOISE.floor**2 - _ROUNDING
-    ):
+    beyond = xp.where(squares > _ROUNDING * least, (squares - _ROUNDING * least) / room, 0.0)
+    if not xp.vecdot(beyond, weights) <= (_NOISE.floor**2 - _ROUNDING) * storing**2:
         return None
     return different, different[squares > ELEMENT_LIMIT**2 * least]
 
