@@ -11,6 +11,7 @@ from builders import make_case, near_the_edge, normal, tensor
 from strategies import CORE_OPS
 
 from opgauge import check
+from opgauge.backends.python.arrays import ArrayKind
 from opgauge.cases.fuzz import samples
 from opgauge.cases.space import Space
 from opgauge.judge.judge import Judge, Rules
@@ -165,6 +166,24 @@ def test_a_right_output_has_one_tile_judged_in_full(small_tiles, monkeypatch, dt
     )
     [result] = check("LayerNormalization", inputs, y.astype(dtype)).outputs
     assert (result.status, result.elements, len(judged)) == ("pass", y.size, 1)
+
+
+@pytest.mark.parametrize("dtype", USUAL_FLOATS)
+@pytest.mark.parametrize(("op", "shapes", "attrs"), CALLS[::5], ids=[c[0] for c in CALLS[::5]])
+def test_it_finds_the_same_in_pytorch(small_tiles, op, shapes, attrs, dtype):
+    torch = pytest.importorskip("torch")
+    specs = {n: tensor(each, dtype, dist="normal", seed=ord(n[0])) for n, each in shapes.items()}
+    case = make_case(op, specs, attrs=attrs)
+    inputs, [name] = case.make_inputs(), case.call.outputs
+    convert = ArrayKind("torch", "cuda" if torch.cuda.is_available() else "cpu").convert
+    ours, theirs = (
+        Judge(case.call, inputs),
+        Judge(case.call, {n: convert(x) for n, x in inputs.items()}),
+    )
+    y, tile = FORMATS[dtype].cast(unrounded(ours) * (1 + 1e-7)), ours.tiles[-1]
+    found = ours.screen(ours.reference(tile), {name: y})
+    in_pytorch = theirs.screen(theirs.reference(tile), {name: convert(y)})
+    assert in_pytorch[name] == pytest.approx(found[name], rel=1e-3, abs=1e-6)
 
 
 def test_a_declared_tolerance_binds_on_every_tile(small_tiles):
