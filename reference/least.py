@@ -16,14 +16,15 @@ from opgauge.reference.numerics.ball import Ball
 from opgauge.reference.numerics.bounded import Bounded
 from opgauge.reference.primitives import arithmetic, functions
 from opgauge.reference.primitives.conversions import HOLD, WEIGH, Round
+from opgauge.reference.primitives.leaves import Constant
 from opgauge.reference.primitives.movement import Movement
 from opgauge.reference.primitives.products import MatMul
 from opgauge.reference.primitives.reductions import Mean, Sum, Variance
 from opgauge.spec.formats import FORMATS, Format
 
 _SCALING = (
-    arithmetic.multiply, arithmetic.square, arithmetic.divide, functions.sqrt, functions.rsqrt,
-    functions.exp, functions.sigmoid, functions.tanh, functions.erf, functions.erfc,
+    arithmetic.multiply, arithmetic.square, arithmetic.divide, functions.exp,
+    functions.sigmoid, functions.tanh, functions.erf, functions.erfc,
 )  # fmt: skip
 """A relative error in an operand gives at most a few hundred times that in the result."""
 _ADDITIVE = (arithmetic.add, arithmetic.subtract)
@@ -47,11 +48,13 @@ def spared_steps(graph: Graph) -> frozenset[int]:
             spared.add(number)
             scales = number not in needed
         elif number not in needed:
-            if scales or primitive in _ADDITIVE:
+            if scales or primitive in _ADDITIVE or isinstance(primitive, Constant):
                 spared.add(number)
             scales = scales or primitive is WEIGH or isinstance(primitive, SELECTING)
         if not scales:
             needed.update(step.args)
+        elif primitive is arithmetic.divide:  # A divisor may be rounded to zero.
+            needed.add(step.args[1])
     return frozenset(spared)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from opgauge.spec.arrays import Namespace, namespace
-from opgauge.spec.formats import Array
+from opgauge.spec.formats import FLOAT16, Array
 
 Radius: TypeAlias = Any
 """An array that broadcasts against the value, or a float. Infinite where there is no bound."""
@@ -84,14 +84,18 @@ class Ball:
 
     @property
     def peaks(self) -> tuple[float, float]:
-        """The least and greatest of the rows' largest magnitudes. Rows of zeros do not count."""
+        """Limits on the largest magnitude of each row, other than a row of zeros."""
         if self.known_peaks is None:
             xp, rows = self.xp, self.value if self.value.ndim else self.value[None]
-            peaks = xp.max(rows, axis=-1)
-            if not self.nonnegative:
-                peaks = xp.maximum(peaks, -xp.min(rows, axis=-1))
-            least = float(xp.min(peaks)) or float(xp.min(xp.where(peaks > 0, peaks, math.inf)))
-            self.known_peaks = least, xp.largest(peaks)
+            # The first column mostly shows that no row is near any format's underflow.
+            if (least := float(xp.min(abs(rows[..., 0])))) < FLOAT16.tiny:
+                peaks = xp.max(rows, axis=-1)
+                if not self.nonnegative:
+                    peaks = xp.maximum(peaks, -xp.min(rows, axis=-1))
+                least = float(xp.min(xp.where(peaks > 0, peaks, math.inf)))
+                self.known_peaks = least, xp.largest(peaks)
+            else:
+                self.known_peaks = least, xp.largest_size(rows)
         return self.known_peaks
 
     @property

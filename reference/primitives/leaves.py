@@ -95,7 +95,7 @@ class Constant(Leaf):
     def bound(self, rules: Bounded, *, value: Array, dtype: str) -> Ball:
         xp, working = rules.xp, rules.profile.working
         ball = Ball(self.compute(xp, value=value, dtype=dtype))
-        if ball.discrete:
+        if ball.discrete or not rules.rounds:
             return ball
         flushed = (ball.size > 0) & (ball.size < working.tiny) & rules.profile.computes
         if xp.all(held := (working.round(ball.value) == ball.value) & ~flushed):

@@ -14,6 +14,8 @@ from opgauge import check
 from opgauge.backends.python.arrays import ArrayKind
 from opgauge.cases.fuzz import samples
 from opgauge.cases.space import Space
+from opgauge.define import Dims, Signature, Tensor, define
+from opgauge.define import vocabulary as v
 from opgauge.judge.judge import Judge, Rules
 from opgauge.judge.roundings import without_free_roundings
 from opgauge.judge.tile_reference import TileReference
@@ -42,6 +44,14 @@ CALLS = [
     ("MatMul", {"A": (5, 16, 64), "B": (5, 64, 32)}, {}),
     ("Attention", dict.fromkeys("QKV", (1, 5, 32, 64)), {}),
 ]
+FORMULAS = {
+    "test.Undone": lambda x, y: v.tanh((x + y) - y) * x,
+    "test.NearPole": lambda x, y: 1 / (x * y - 1),
+    "test.Products": lambda x, y: (x * x) * y / (y * y * x),
+    "test.Centred": lambda x, y: x * y - v.mean(x * y, -1),
+}
+"""They magnify roundings as no bundled op does."""
+OWN_CALLS = [(op, {"X": ROWS, "Y": ROWS}, {}) for op in FORMULAS]
 
 
 class Unscreened(Judge):
@@ -78,8 +88,13 @@ def unrounded(judge):
 
 
 @pytest.mark.parametrize("dtype", USUAL_FLOATS)
-@pytest.mark.parametrize(("op", "shapes", "attrs"), CALLS, ids=[each[0] for each in CALLS])
-def test_it_changes_no_verdict(small_tiles, op, shapes, attrs, dtype):
+@pytest.mark.parametrize(
+    ("op", "shapes", "attrs"), CALLS + OWN_CALLS, ids=[*(each[0] for each in CALLS), *FORMULAS]
+)
+def test_it_changes_no_verdict(small_tiles, own_ops, op, shapes, attrs, dtype):
+    if op in FORMULAS:
+        x, y, z = (Tensor(name, Dims("...")) for name in "XYZ")
+        define(Signature(op, inputs=(x, y), outputs=(z,)))(FORMULAS[op])
     random, format, seen = Random(f"{op} {dtype}"), FORMATS[dtype], Counter()
     specs = {
         name: tensor(shape, dtype, dist="normal", seed=random.randrange(1000))
@@ -107,7 +122,7 @@ def test_it_changes_no_verdict(small_tiles, op, shapes, attrs, dtype):
                 assert ours.undecided == theirs.undecided or ours.status == "fail"
                 last = quick.reference(quick.tiles[-1])
                 seen[ours.status, quick.screen(last, {name: output}) is not None] += 1
-    assert seen["pass", True] and seen["fail", False]
+    assert seen["fail", False] and (seen["pass", True] or op in FORMULAS)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
@@ -170,8 +185,7 @@ def test_a_right_output_has_one_tile_judged_in_full(small_tiles, monkeypatch, dt
 
 @pytest.mark.parametrize("dtype", USUAL_FLOATS)
 @pytest.mark.parametrize(("op", "shapes", "attrs"), CALLS[::5], ids=[c[0] for c in CALLS[::5]])
-def test_it_finds_the_same_in_pytorch(small_tiles, op, shapes, attrs, dtype):
-    torch = pytest.importorskip("torch")
+def test_it_finds_the_same_in_pytorch(small_tiles, torch, op, shapes, attrs, dtype):
     specs = {n: tensor(each, dtype, dist="normal", seed=ord(n[0])) for n, each in shapes.items()}
     case = make_case(op, specs, attrs=attrs)
     inputs, [name] = case.make_inputs(), case.call.outputs
