@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -24,10 +24,14 @@ _LONGEST_CHAIN = 50
 class Names:
     """A mapping that is read with a dot, and that explains a miss."""
 
-    def __init__(self, kind: str, values: Mapping[str, Any]) -> None:
-        self._kind, self._values = kind, values
+    def __init__(self, kind: str, values: Mapping[str, Any], absent: Container[str] = ()) -> None:
+        self._kind, self._values, self._absent = kind, values, absent
 
     def __getattr__(self, name: str) -> Any:
+        if name in self._absent:
+            raise InvalidInput(
+                f"{name} is optional, and this case has none; test has({name}) first"
+            )
         if name not in self._values:
             raise InvalidInput(unknown(self._kind, name, self._values))
         return self._values[name]
@@ -128,13 +132,14 @@ def names_of(call: Call) -> dict[str, Any]:
         spelling: call.tensors[name] for spelling, name in spelt.items() if name in call.tensors
     }
     contents = {name: each.values.tolist() for name, each in given.items() if _is_listed(each)}
+    absent = spelt.keys() - given.keys()
     return {
         "axes": list(call.axes),
         **{spelling: BufferName(name, spelling in given) for spelling, name in spelt.items()},
         "has": lambda tensor: _name_of(tensor) in given,
-        "shapes": Names("tensor", {name: list(each.shape) for name, each in given.items()}),
-        "dtypes": Names("tensor", {name: each.dtype for name, each in given.items()}),
-        "contents": Names("control input", contents),
+        "shapes": Names("tensor", {name: list(each.shape) for name, each in given.items()}, absent),
+        "dtypes": Names("tensor", {name: each.dtype for name, each in given.items()}, absent),
+        "contents": Names("control input", contents, absent),
         "dtype": call.dtype,
         "attrs": Names("attribute", {k: _listed(value) for k, value in call.attrs.items()}),
         **FUNCTIONS,
