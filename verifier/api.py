@@ -37,7 +37,7 @@ class Verdict:
 
     def __str__(self) -> str:
         lines = [f"{self.op}: {self.status}", *filter(None, [self.reason])]
-        lines += [line for output in self.outputs for line in details(output, in_python=True)]
+        lines += details(self.outputs, in_python=True)
         if self.unchecked:
             lines.append(f"unchecked outputs: {', '.join(self.unchecked)}")
         return "\n  ".join(lines)

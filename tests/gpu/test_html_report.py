@@ -158,6 +158,14 @@ def test_benchmarks_on_a_phone(cli, tmp_path, visit):
     assert page.inner_text(".ratio") == "2.00x as slow"
 
 
+def test_a_cause_says_what_tells_it_from_the_passes(cli, tmp_path, visit):
+    results = [
+        result(f"{n}", "fail" if n > 16 else "pass", shapes={"X": [n]}) for n in range(1, 33)
+    ]
+    write_page(cli, tmp_path, run_of(*results))
+    assert visit().inner_text(".cause .pattern").startswith("pattern: shapes.X[-1] > 16 in all ")
+
+
 def test_many_causes_come_ten_at_a_time(cli, tmp_path, visit):
     write_page(cli, tmp_path, run_of(*(result(f"{n}", "error", reason=f"E{n}") for n in range(14))))
     page = visit()

@@ -10,7 +10,8 @@ from opgauge import check
 from opgauge.cases.selection import Selection
 from opgauge.reports.causes import group_failures
 from opgauge.reports.coverage import coverage
-from opgauge.reports.summary import coverage_lines, failure_lines
+from opgauge.reports.summary import coverage_lines, failure_lines, headline
+from opgauge.reports.text import details
 from opgauge.results import OutputResult, Result
 
 
@@ -43,6 +44,36 @@ def test_failures_are_grouped_by_cause():
     )
     assert [len(group.results) for group in groups] == [3, 2, 1, 1, 1]
     assert (groups[0].cause, groups[0].smallest.case) == ("Op matches a slip", "(1, 2)")
+
+
+def test_a_hazard_heads_the_failures_that_it_explains():
+    said = ["the sanitizer says: race at k.wgsl:5 and k.wgsl:9: invocation 1 reads it"]
+    explained, other = group_failures([mismatch(notes=said), mismatch(notes=said), mismatch()])
+    assert headline(explained).endswith(": Op gives wrong values: race at k.wgsl:5 and k.wgsl:9")
+    assert other.cause.endswith("no known bug")
+
+
+def test_a_mistake_in_a_launch_file_is_in_its_heading():
+    reason = "a/l.toml: when: in 'shapes.X[1:] > 7': it is wrong in 3 ways"
+    [group] = group_failures([result("error", reason)])
+    assert headline(group) == "1 error on b: a/l.toml: when: it is wrong in 3 ways"
+
+
+def test_a_line_about_several_outputs_is_said_once():
+    def failing(name, *diagnosis, **more):
+        about = {"elements": 9, "status": "fail", "failed": ["noise"], "tried": ["tf32"]}
+        return OutputResult(name=name, diagnosis=diagnosis, **about, **more)
+
+    right = OutputResult(name="y", elements=9, status="pass", resolution=0.01)
+    outputs = [right, failing("a", "same", undecided=1), failing("b", "same"), failing("c", "own")]
+    assert details(outputs) == [
+        "diagnosis: same (a, b)",
+        "precision: none of these explains it: tf32",
+        "1 of 9 undecided in a",
+        "diagnosis: own (c)",
+        "outputs that pass: y",
+    ]
+    assert details([right, right]) == ["y is judged to a relative error of 0.01"] * 2
 
 
 def test_only_the_largest_groups_are_shown():
@@ -127,3 +158,16 @@ def test_a_fault_in_diagnosis_does_not_cost_the_verdict(monkeypatch):
     verdict = check("Tanh", normal(3, 4), normal(3, 4))
     assert verdict.status == "fail"
     assert verdict.outputs[0].diagnosis[-1].startswith("left unfinished by ZeroDivisionError")
+
+
+def test_the_summary_says_which_sizes_fail(verify, tmp_path):
+    wrapped = KERNEL.replace("scale.astype", "scale[np.arange(len(scale)) % 32].astype")
+    (tmp_path / "mine.py").write_text(wrapped)
+    some = ["--suite=edge", "-k", "edge_width_", "--dtype=float32"]
+    done = verify("--backend=mine.py:kernel", "--op=LayerNormalization", *some)
+    assert "    pattern: shapes.X[-1] > 32 in all of these, and in none of the " in done.stdout
+
+
+def test_an_absent_tensor_is_not_called_unknown(verify):
+    done = verify("--backend=numpy", "--op=LayerNormalization", "--when=shapes.B == [2]")
+    assert "B is optional, and this case has none; test has(B) first" in done.stdout + done.stderr

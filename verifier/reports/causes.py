@@ -4,8 +4,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from urllib.parse import quote
 
+from opgauge.reports.contrast import Contrast
 from opgauge.reports.text import spelt_options
 from opgauge.results import ONLY_ON_VIEWS, Result
 
@@ -13,6 +15,7 @@ from opgauge.results import ONLY_ON_VIEWS, Result
 _NUMBER = r"(?<![\w:.])[-+]?\d[\d.]*(?:e[-+]?\d+)?"
 _NUMBERS = re.compile(rf"{_NUMBER}(?:[,x] ?[-+]?\d[\d.]*)*,?")
 MATCHES = "matches "
+SANITIZER_SAYS = "the sanitizer says: "
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Group:
 
     cause: str
     results: list[Result]
+    pattern: str | None = None
+    """What they have in common, and the cases that pass do not."""
 
     @property
     def smallest(self) -> Result:
@@ -41,7 +46,8 @@ def common_reason(result: Result) -> str:
 
 def group_failures(results: Iterable[Result]) -> list[Group]:
     """The failures and errors that nothing excuses, with the largest group first."""
-    bad = [result for result in results if result.is_bad]
+    judged = [result for result in results if result.was_judged]
+    bad = [result for result in judged if result.is_bad]
     votes = Counter((each.backend, each.op, bug) for each in bad for bug in _suspects(each))
     # Where one failure has no excuse, those that have one are most likely the same bug.
     wrong = {(each.backend, each.op) for each in bad if _has_no_excuse(each)}
@@ -52,7 +58,16 @@ def group_failures(results: Iterable[Result]) -> list[Group]:
         bug = max(suspects, key=suspects.__getitem__, default=None)
         cause = _cause(result, bug, (result.backend, result.op) not in wrong)
         groups[result.backend, result.status, cause].append(result)
-    found = [Group(cause.partition("\n")[0], members) for (*_, cause), members in groups.items()]
+
+    @cache
+    def contrast(backend: str, op: str) -> Contrast:
+        return Contrast([each for each in judged if each.op == op and each.backend == backend])
+
+    found = []
+    for (backend, _, cause), members in groups.items():
+        op, *other_ops = {each.op for each in members}
+        pattern = None if other_ops or len(members) == 1 else contrast(backend, op).of(members)
+        found.append(Group(cause.partition("\n")[0], members, pattern))
     return sorted(found, key=lambda group: -len(group.results))
 
 
@@ -78,6 +93,9 @@ def _cause(result: Result, bug: str | None, is_excused: bool) -> str:
         return f"{result.op_name} gives wrong values on views, and right ones when contiguous"
     if all(output.stricter_than_op for output in failed):
         return f"{result.op_name} misses only a fixture's own tolerance"
+    if said := next((note for note in result.notes if note.startswith(SANITIZER_SAYS)), None):
+        hazard = said.removeprefix(SANITIZER_SAYS).partition(": ")[0]
+        return f"{result.op_name} gives wrong values: {hazard}"
     if bug:
         return f"{result.op_name} matches {bug}"
     options = failed[0].passes_with

@@ -56,11 +56,12 @@ def page_data(
             "results": [cell(*pair) for pair in row.items()],
         }
 
-    causes = []
+    causes: list[dict[str, Any]] = []
     for group in groups:
         row, column = where[id(group.smallest)]
         title = printable(headline(group, columns[column].label))
-        causes.append({"title": title, "count": len(group.results), "row": row, "column": column})
+        about = {"title": title, "pattern": printable(group.pattern or "")}
+        causes.append(about | {"count": len(group.results), "row": row, "column": column})
     return {
         "columns": [printable(column.label) for column in columns],
         "causes": causes,

@@ -1,5 +1,6 @@
 """The lines that end a run: its failures by cause, and what it covered."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -18,6 +19,7 @@ _MOST_VALUES = 8
 _MOST_VALUES_OF_MANY_OPS = 3
 _MOST_ATTRIBUTES = 12
 _LONGEST_HEADLINE = 100
+_QUOTED_EXPRESSION = re.compile(r"""in (['"]).*?\1: """)
 
 
 def headline(group: Group, label: str | None = None) -> str:
@@ -27,6 +29,8 @@ def headline(group: Group, label: str | None = None) -> str:
     # Anything but wrong values is told by its reason, which follows in full.
     is_told = first.status == "error" or not group.cause.startswith(f"{first.op_name} ")
     cause = group.cause.partition(": ")[0] if is_told else group.cause
+    if cause.endswith(".toml"):  # Every mistake in a launch file starts with its name.
+        cause = _QUOTED_EXPRESSION.sub("", group.smallest.reason.partition("\n")[0])
     return f"{count} on {label or first.backend}: {_clipped(cause)}"
 
 
@@ -45,6 +49,8 @@ def failure_lines(groups: Sequence[Group], every: bool) -> Iterator[str]:
     for group in groups:
         smallest = group.smallest
         lines = [f"smallest: {smallest.title}, {inputs_of(smallest)}", *explanation(smallest)]
+        if group.pattern:
+            lines.insert(0, f"pattern: {group.pattern}")
         block = [headline(group), *(f"    {line}" for line in lines), ""]
         room += len(block)
         if shown and room > _LINES_OF_GROUPS and not every:

@@ -1,6 +1,8 @@
 """The words that every report has for a result, and for the end of a run."""
 
 import traceback
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from opgauge.spec.errors import InvalidInput, Unavailable
@@ -62,7 +64,7 @@ def explanation(result: "Result", in_python: bool = False, with_replay: bool = T
             "unexpected pass; listed as failing" if result.status == "pass" else "expected failure"
         )
         lines.append(f"{kind}: {result.expected_failure}")
-    lines += [line for output in result.outputs for line in details(output, in_python)]
+    lines += details(result.outputs, in_python)
     lines += [f"note: {note}" for note in result.notes]
     shown = ("note", "clue") if result.status == "fail" and not result.faults else ("note",)
     lines += [f"{each.weight}: {each}" for each in result.findings if each.weight in shown]
@@ -76,8 +78,25 @@ def explanation(result: "Result", in_python: bool = False, with_replay: bool = T
     return lines + ([f"replay: {result.replay}"] if result.replay and with_replay else [])
 
 
-def details(output: "OutputResult", in_python: bool = False) -> list[str]:
-    """What there is to say about one output after its headline."""
+def details(outputs: Sequence["OutputResult"], in_python: bool = False) -> list[str]:
+    """What there is to say about the outputs after their headline."""
+    failed = [output.name for output in outputs if output.failed]
+    if not failed or len(outputs) == 1:
+        return [line for output in outputs for line in _about(output, in_python)]
+    passed = [output.name for output in outputs if output.status == "pass"]
+    subjects: dict[str, list[str]] = defaultdict(list)
+    for output in (each for each in outputs if each.name not in passed):
+        for line in _about(output, in_python):
+            subjects[line].append(output.name)
+    # A line that holds for several outputs is said once, and names them unless it holds for all.
+    lines = []
+    for line, names in sorted(subjects.items(), key=lambda pair: not pair[0].startswith("worst: ")):
+        is_clear = names == failed or line.startswith("worst: ") or line.endswith(f" in {names[0]}")
+        lines.append(line if is_clear else f"{line} ({', '.join(names)})")
+    return lines + ([f"outputs that pass: {', '.join(passed)}"] if passed else [])
+
+
+def _about(output: "OutputResult", in_python: bool) -> list[str]:
     lines = []
     if worst := output.worst:
         lines.append(

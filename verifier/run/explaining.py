@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from opgauge.reports.causes import MATCHES, Group
+from opgauge.reports.causes import MATCHES, SANITIZER_SAYS, Group
 from opgauge.results import Result
 
 _COMPILER_FAULT = "the shader is right in the interpreter, and this adapter's compiler is at fault"
@@ -24,7 +24,7 @@ def explain(group: Group, interpreted: Mapping[str, Result]) -> None:
     runs = [run for each in interpreted.values() for run in each.inspections]
     lacks_subgroups = runs and not any(run.uses_subgroups for run in runs)
     for result in group.results:
-        result.notes += [f"the sanitizer says: {each}" for each in faults[-1:]]
+        result.notes += [f"{SANITIZER_SAYS}{each}" for each in faults[-1:]]
         for output in result.outputs:
             for guess in [line for line in output.diagnosis if line.startswith(MATCHES)]:
                 if faults or (lacks_subgroups and "subgroup" in guess):
