@@ -27,6 +27,8 @@ _TRACED_BYTES = 16 << 20
 """A smaller case has far fewer terms, so its formula is not asked."""
 _CASE_SECONDS = 0.005
 _BYTES_PER_SECOND = 500e6
+_MOST_SECONDS = 0.1
+"""Threads share a larger case already, so a few of them are no reason to start a job."""
 _DEVICE_LOST = re.compile(r"device.{0,9}lost", re.IGNORECASE)
 
 
@@ -83,7 +85,7 @@ class Run:
 
     @property
     def seconds(self) -> float:
-        return _CASE_SECONDS + self.nbytes / _BYTES_PER_SECOND
+        return min(_CASE_SECONDS + self.nbytes / _BYTES_PER_SECOND, _MOST_SECONDS)
 
     @cached_property
     def nbytes(self) -> int:
