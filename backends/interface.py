@@ -177,7 +177,7 @@ class Backend(ABC):
         return 2 * source.size, by_wall_clock(lambda: np.copyto(copy, source))
 
     def excuse(self, call: Call, buffers: Buffers) -> str | None:
-        """A limit of the device that this call runs into, which makes its failure say nothing."""
+        """A limit of the device that this call runs into, which makes its numbers say nothing."""
         return None
 
     def close(self) -> None:  # noqa: B027

@@ -70,10 +70,11 @@ class WebGpuBackend(Backend, Executor):
             return None
         return (
             f"this adapter silently ends a shader's loops after {self.loop_cap:,} iterations in "
-            "all, and has done so here, so the kernel may be right; "
-            f"try an adapter without a loop cap: {self.uncapped_adapter()}"
+            "all, and has done so here; "
+            f"try an adapter without a loop cap: {self.uncapped_adapter}"
         )
 
+    @cached_property
     def uncapped_adapter(self) -> str:
         return "lavapipe from Mesa 26.2 or later, or a hardware GPU"
 

@@ -1,4 +1,3 @@
-
 // Once a shader has used up Mesa's iterations, every later loop ends after its first.
 struct OpgaugeCanary {
     wanted: u32,

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,7 @@ class WgpuBackend(WebGpuBackend):
             self._gpu.queue.submit([encoder.finish()])
             self._gpu.queue.on_submitted_work_done_sync()
 
+    @cached_property
     def uncapped_adapter(self) -> str:
         for position, adapter in enumerate(list_adapters()):
             if adapter is self._gpu.adapter:
@@ -97,7 +99,7 @@ class WgpuBackend(WebGpuBackend):
             with suppress(RuntimeError):  # Some adapters are listed and cannot make a device.
                 if WgpuBackend(BackendSpec("wgpu", str(position))).loop_cap is None:
                     return f"--adapter {position}, {describe(adapter).name}"
-        return super().uncapped_adapter()
+        return super().uncapped_adapter
 
     def allocate(self, name: str, size: int) -> None:
         self._buffers[name] = self._gpu.create_buffer(size=size, usage=_USAGE)

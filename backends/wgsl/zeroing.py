@@ -7,7 +7,8 @@ from contextlib import suppress
 from opgauge.backends.wgsl.language.module import Module, builtin_of
 from opgauge.backends.wgsl.language.types import Array, Atomic, Struct, Type
 from opgauge.backends.wgsl.plan import Pass
-from opgauge.backends.wgsl.syntax.tokens import WgslError, tokenize
+from opgauge.backends.wgsl.splicing import spliced
+from opgauge.backends.wgsl.syntax.tokens import WgslError
 from opgauge.spec.errors import Unsupported
 
 _CLEAR, _INDEX, _ITEM = "opgauge_clear", "opgauge_index", "opgauge_item"
@@ -15,22 +16,15 @@ _BUILTIN = "local_invocation_index"
 
 
 def with_zeroing(step: Pass) -> str:
-    """The entry point first calls a function that follows the text, so that no line moves."""
     with suppress(WgslError, Unsupported):  # The compiler will say what is wrong.
         module = Module(step.source, step.constants)
         names = [each.name for each in module.variables_of(step.entry) if each.space == "workgroup"]
         if names:
-            return _calling(step, module) + _function(module, names, step.entry)
+            index = _own_index(module, step.entry)
+            parameter = "" if index else f"@builtin({_BUILTIN}) {_INDEX}: u32, "
+            function, call = _function(module, names, step.entry), f"{_CLEAR}({index or _INDEX});"
+            return spliced(step.source, module.entries[step.entry], function, parameter, first=call)
     return step.source
-
-
-def _calling(step: Pass, module: Module) -> str:
-    source, entry = step.source, module.entries[step.entry]
-    bracket = next(token for token in tokenize(source) if token.start >= entry.at.end).end
-    brace, index = entry.body.at.end, _own_index(module, step.entry)
-    parameter = "" if index else f"@builtin({_BUILTIN}) {_INDEX}: u32, "
-    call = f" {_CLEAR}({index or _INDEX});"
-    return source[:bracket] + parameter + source[bracket:brace] + call + source[brace:]
 
 
 def _own_index(module: Module, entry: str) -> str | None:
@@ -54,7 +48,7 @@ def _function(module: Module, names: list[str], entry: str) -> str:
             store = f"atomicStore(&{place}, 0)" if is_atomic else f"{place} = {type}()"
             header = f"var {_ITEM} = {_INDEX}; {_ITEM} < {count}u; {_ITEM} += {invocations}u"
             lines.append(f"for ({header}) {{ {store}; }}")
-    return "\n".join(["", f"fn {_CLEAR}({_INDEX}: u32) {{", *lines, "workgroupBarrier();", "}"])
+    return "\n".join([f"fn {_CLEAR}({_INDEX}: u32) {{", *lines, "workgroupBarrier();", "}"])
 
 
 def _leaves(name: str, whole: Type) -> Iterator[tuple[str, int, Type]]:

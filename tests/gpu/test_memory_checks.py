@@ -132,3 +132,16 @@ def test_a_product_is_excused_only_if_its_loops_were_cut(
     case = {"name": "long", "inputs": {"A": tensor((rows, 8196)), "B": tensor((8196, 3))}}
     result = launch(TILED_PRODUCT.replace("OFFSET", offset), toml, cases=[case]).result
     assert result["status"] == status
+
+
+def test_a_pass_that_needed_the_loop_cap_is_none(launch, adapter, device_listing):
+    if "Mesa 22." not in device_listing:
+        pytest.skip("anywhere else it would hang")
+    body = f"""if i >= p.count {{ return; }}
+    out[i] = {SUM};
+    for (var left = p.width; i == 0u && left != 0u; left -= 2u) {{ out[i] = {SUM}; }}"""
+    cases = [gated_add("even", (5, 8)), gated_add("odd", (5, 7)), gated_add("large", (5000, 7))]
+    done = launch(gated_add_shader(body), GATED_ADD_LAUNCH, "--adapter", adapter, cases=cases)
+    statuses = {name: result["status"] for name, result in done.results.items()}
+    assert statuses == {"even": "pass", "odd": "fail", "large": "inapplicable"}
+    assert done.returncode == 1 and "a loop seems endless" in done.stdout

@@ -33,6 +33,7 @@ _BYTES_PER_TIMEOUT = 1 << 30
 """A huge case is allowed the timeout once for each of these."""
 _LONG_SUM, _LARGE_TENSOR = 1 << 10, 1 << 14
 _DEPENDS = "the result depends on the subgroup size"
+_ENDLESS = "a loop seems endless, since so small a case reaches the loop cap"
 NO_ROOM = re.compile(
     r"out ?of ?memory|lack of memory|not enough memory|no room for|resource_exhausted|bad_alloc"
     r"|(can't|cannot|failed to|unable to) allocate",
@@ -193,7 +194,7 @@ class _Trial:
             result.status, result.reason = "fail", fault
         if len(first.report.variants) > 1 and result.status != "inapplicable":
             self._on_other_devices(first)
-        if result.status == "fail":
+        if result.status == "fail" or (result.status == "pass" and self.worker.spec.kernel):
             self._seek_excuse()
 
     def _hold_to(self, conversions: Conversions) -> None:
@@ -205,13 +206,14 @@ class _Trial:
 
     def _seek_excuse(self) -> None:
         """A small case gets none: a loop that it takes past an adapter's cap is an endless one."""
-        largest = max(each.size for each in self.case.call.tensors.values())
-        if self.judge.graph.reduction < _LONG_SUM and largest < _LARGE_TENSOR:
+        result, largest = self.result, max(each.size for each in self.case.call.tensors.values())
+        is_small = self.judge.graph.reduction < _LONG_SUM and largest < _LARGE_TENSOR
+        if (is_small and result.status == "fail") or self.case.call.is_empty:
             return
         with suppress(KernelError, CompileError, InvalidInput, Unsupported):  # The verdict stands.
             if excuse := self.worker.excuse(self.arena):
-                self.result.status, self.result.reason = "inapplicable", excuse
-                self.result.outputs = []
+                result.status, result.outputs = "fail" if is_small else "inapplicable", []
+                result.reason = f"{_ENDLESS if is_small else 'the kernel may be right'}: {excuse}"
 
     def _repeat(self, first: Ran, left: dict[str, Leftovers]) -> str | None:
         """Run on other poison, and name the memory fault that a different result points to."""
