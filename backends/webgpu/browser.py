@@ -4,7 +4,6 @@ import shutil
 import sys
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from playwright.sync_api import Browser, BrowserType, Error, sync_playwright
 from opgauge.backends.interface import BackendSpec, Device
 from opgauge.backends.webgpu.adapters import describe, list_adapters
 from opgauge.backends.webgpu.backend import WebGpuBackend
+from opgauge.backends.webgpu.courier import Courier
 from opgauge.backends.wgsl.directives import fit_directives, rejection
 from opgauge.backends.wgsl.plan import Pass, Storage, Uniform
 from opgauge.spec.errors import Unavailable
@@ -24,6 +24,8 @@ _CHANNELS = (None, "chrome", "msedge")
 _OLDEST_VERSION = 140
 _ADAPTER_SECONDS = 20
 """Given a Vulkan driver that it cannot use, Chromium may never answer."""
+_LONGEST_TEXT = 1 << 17
+"""In bytes. Up to this, base64 is quicker than a request to the courier."""
 _VULKAN_FLAGS = [
     "--enable-features=Vulkan",
     "--use-angle=vulkan",
@@ -64,11 +66,12 @@ def launch(chromium: BrowserType, flags: Sequence[str] = ()) -> Browser:
 class BrowserBackend(WebGpuBackend):
     def __init__(self, spec: BackendSpec) -> None:
         super().__init__(spec)
-        self._playwright = sync_playwright().start()
+        self._playwright, self._courier = sync_playwright().start(), Courier()
         try:
             found = self._start()
         except Unavailable:
             self._playwright.stop()
+            self._courier.close()
             raise
         software, features = bool(found["software"]), frozenset(found["features"])
         name = f"{found['name']} [Chromium {self._browser.version}{', software' * software}]"
@@ -80,7 +83,7 @@ class BrowserBackend(WebGpuBackend):
         for flags in dict.fromkeys([tuple(gpu_flags()), ()]):
             self._browser = launch(self._playwright.chromium, flags)
             self._page = self._browser.new_page()
-            self._page.goto(Path(__file__).with_name("browser.html").as_uri())
+            self._page.goto(self._courier.url)
             if found := self._call("start", _ADAPTER_SECONDS):
                 return found
             self._browser.close()
@@ -103,7 +106,11 @@ class BrowserBackend(WebGpuBackend):
         self._call("allocate", name, size)
 
     def write(self, name: str, offset: int, bits: Array) -> None:
-        self._call("write", name, offset, b64encode(bits.data).decode())
+        if bits.nbytes <= _LONGEST_TEXT:
+            self._call("write", name, offset, b64encode(bits.data).decode())
+        else:
+            self._courier.parcel = bits.data.cast("B")
+            self._call("write", name, offset, None)
 
     def dispatch(self, passes: Sequence[Pass], timed: bool = False) -> float:
         described = [
@@ -118,7 +125,8 @@ class BrowserBackend(WebGpuBackend):
         return float(self._call("dispatch", described, timed))
 
     def read(self, name: str, offset: int, size: int) -> Array:
-        return np.frombuffer(b64decode(self._call("read", name, offset, size)), np.uint8)
+        text = self._call("read", name, offset, size, size <= _LONGEST_TEXT)
+        return np.frombuffer(self._courier.parcel if text is None else b64decode(text), np.uint8)
 
     def release(self) -> None:
         self._call("release")
@@ -126,6 +134,7 @@ class BrowserBackend(WebGpuBackend):
     def close(self) -> None:
         self._browser.close()
         self._playwright.stop()
+        self._courier.close()
 
     def _call(self, method: str, *args: Any) -> Any:
         return self._page.evaluate(

@@ -1,6 +1,10 @@
-from builders import literal, write_fixture
+from contextlib import closing
+from http.client import HTTPConnection
+
+from builders import gated_add, literal, write_fixture
 from shaders import GATED_ADD_LAUNCH, SUM, gated_add_shader
 
+from opgauge.backends.webgpu.courier import Courier
 from opgauge.fixtures import BUNDLED
 
 SMALL = "not has('X') or numel(shapes.X) < 1e6"
@@ -11,6 +15,23 @@ def test_the_bundled_kernels(verify, browser):
     large = [name for name in done.not_passed if "--when" in done.results[name]["reason"]]
     assert (len(large), set(done.not_passed) - set(large)) == (3, {"int8_cache_f32"})
     assert "Chromium" in done.report["devices"][browser]
+
+
+def test_a_tensor_of_several_pieces_arrives_and_returns(launch, browser):
+    cases = [gated_add(shape=(1100, 2001))]
+    assert (
+        launch(gated_add_shader(), GATED_ADD_LAUNCH, "--backend", browser, cases=cases).returncode
+        == 0
+    )
+
+
+def test_the_courier_answers_only_at_its_own_path():
+    with closing(Courier()) as courier:
+        courier.parcel = b"bytes"
+        for path, status in ((f"{courier.folder}parcel", 200), ("/parcel", 404), ("/", 404)):
+            with closing(HTTPConnection(*courier.server_address)) as connection:
+                connection.request("GET", path)
+                assert connection.getresponse().status == status
 
 
 def test_guards_work_there_too(launch, browser):
