@@ -15,6 +15,7 @@ from opgauge.spec.model import field_path, first_problem
 
 Status: TypeAlias = Literal["pass", "fail", "error", "skip", "inapplicable"]
 Test: TypeAlias = Literal["derived", "declared", "bias", "noise"]
+Limit: TypeAlias = Literal["bound", "noise"]
 
 ONLY_ON_VIEWS = "the same inputs pass when contiguous"
 """How the reason ends when a kernel is wrong only on views."""
@@ -68,6 +69,8 @@ class OutputResult(Record):
     undecided: int = 0
     mismatches: int = 0
     failed: list[Test] = []
+    outside: list[Limit] = []
+    """What the mismatches of `derived` exceed: the bound, or only the noise test's limit."""
     worst: Element | None = None
     worst_case_rejects: bool = False
     passes_with: dict[str, str] = {}

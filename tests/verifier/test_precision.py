@@ -235,6 +235,26 @@ def test_a_failure_names_the_narrowest_choice_that_passes():
     assert excuse("Tanh", x, tanh, profile="strict") == {"profile": "platform"}
 
 
+def test_a_matched_bug_gets_an_excuse_only_if_it_may_be_a_choice_of_precision():
+    x = normal(8, 300)
+    gelu = 0.5 * x * (1 + np.tanh(0.7978846 * (x + 0.044715 * x**3)))
+    assert check("Gelu", x, gelu, accumulate="float16").ok
+    mistaken = str(check("Gelu", x, gelu))
+    assert "matches tanh GELU" in mistaken and "passes with" not in mistaken
+    brain = x.astype(bfloat16)
+    truncated = str(check("Softmax", brain, truncating_softmax(brain)))
+    assert "matches a truncating store" in truncated and 'with profile="portable"' in truncated
+
+
+def test_a_failure_names_the_limit_that_it_is_outside():
+    x = normal(4, 4096)
+    exact = x.sum(1, keepdims=True, dtype=float)
+    bound = 4095 * 2.0**-24 * np.abs(x).sum(1, keepdims=True)
+    for share, limit in ((0.5, "the noise test's limit for one element"), (2, "the derived bound")):
+        verdict = check("ReduceSum", x, (exact + share * bound).astype("float32"), {"axes": [1]})
+        assert verdict.reason.endswith(f"4 of 4 elements mismatch, outside {limit}")
+
+
 def test_it_is_spelt_as_the_user_would_type_it():
     case = make_case("MatMul", {"A": tensor((16, 64)), "B": tensor((64, 24))})
     result = run_function(case, tf32_product)

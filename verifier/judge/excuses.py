@@ -8,6 +8,7 @@ import numpy as np
 from opgauge.judge.judge import Judge
 from opgauge.judge.second_chances import reconsidered
 from opgauge.judge.tile_result import TileSummary, merged
+from opgauge.planted.bugs import BUGS
 from opgauge.reference.ir.evaluation import Tile
 from opgauge.reference.ir.regions import extents, indices, volume
 from opgauge.reference.numerics.profiles import (
@@ -21,6 +22,7 @@ from opgauge.reference.numerics.profiles import (
 )
 from opgauge.reference.primitives.functions import Function
 from opgauge.reference.primitives.products import MatMul
+from opgauge.reports.causes import suspects_in
 from opgauge.results import OutputResult
 from opgauge.spec.formats import BFLOAT16, FLOAT16, FLOAT32, FORMATS, Array
 from opgauge.spec.tiles import tile_extents
@@ -32,10 +34,15 @@ Choice = dict[str, str]
 _GLANCE, _FEWEST = 64, 1024
 """Nearly every choice is ruled out by one part in so many of a tile, around its worst element."""
 _MUCH_WORK = 1 << 20
+_ON_PURPOSE = {bug.name for bug in BUGS if bug.kind in ("narrow intermediate", "conversion")}
+"""The planted bugs that may be a choice of precision."""
 
 
 def find_excuse(judge: Judge, result: OutputResult, got: Array, worst: TileSummary) -> None:
     """Record the narrowest choice that makes the worst tile pass, and those that do not."""
+    # A small mistake passes under looser rules too, and saying so would invite loosening them.
+    if (suspects := suspects_in(result)) and _ON_PURPOSE.isdisjoint(suspects):
+        return
     name, outputs = result.name, {result.name: got}
 
     def passes(judge: Judge) -> bool:

@@ -14,7 +14,7 @@ from opgauge.judge.tile_reference import Assessment, Basis, TileReference
 from opgauge.judge.verdict import status_of
 from opgauge.reference.ir.evaluation import Tile
 from opgauge.reference.ir.regions import volume
-from opgauge.results import Element, OutputResult, Test
+from opgauge.results import Element, Limit, OutputResult, Test
 from opgauge.spec.formats import FORMATS, Array
 
 
@@ -101,9 +101,18 @@ class TileResult:
         test = tests[kind := result.failed[0]]
         worst = int(xp.argmax(xp.astype(test.excess == test.peak, xp.uint8)))
         result.worst = element(self.reference, self.name, self.got, test, kind, worst)
-        if kind == "declared":
+        if kind == "derived":
+            result.outside = self._limits_exceeded(test)
+        else:
             derived = self.derived or self.reference.assess(self.name, self.got)
             result.stricter_than_op = bool(xp.all((derived.elements.excess <= 1) | ~wrong))
+
+    def _limits_exceeded(self, derived: Comparison) -> list[Limit]:
+        if not self.fails_noise_test:
+            return ["bound"]
+        xp, beyond = self.reference.xp, self.reference.by_bound(self.name, self.got).excess > 1
+        found: dict[Limit, Array] = {"bound": beyond, "noise": ~beyond}
+        return [limit for limit, where in found.items() if xp.any(where & (derived.excess > 1))]
 
 
 def element(
@@ -137,6 +146,7 @@ def merged(name: str, summaries: list[TileSummary]) -> OutputResult:
         undecided=sum(part.undecided for part in parts),
         mismatches=sum(part.mismatches for part in parts),
         failed=sorted({kind for part in failing for kind in part.failed}, reverse=True),
+        outside=sorted({limit for part in failing for limit in part.outside}),
         worst=max(worst, key=lambda at: (at.test == "derived", at.excess), default=None),
         bias=next((part.bias for part in failing if part.bias), None),
         noise=next((part.noise for part in failing if part.noise), None),

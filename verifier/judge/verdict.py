@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from opgauge.judge.decided import MOST_UNDECIDED
 from opgauge.results import OutputResult, Status
 
-_TESTS = {"derived": "the derived bound", "declared": "the declared tolerance"}
+_LIMITS = {"bound": "the derived bound", "noise": "the noise test's limit for one element"}
 
 
 def verdict(outputs: Sequence[OutputResult]) -> tuple[Status, str]:
@@ -26,7 +26,9 @@ def status_of(output: OutputResult) -> Status:
 
 def _headline(output: OutputResult) -> str:
     share = f"{output.mismatches:,} of {output.elements:,}"
-    if not (tests := " and ".join(_TESTS[test] for test in output.failed if test in _TESTS)):
+    derived = " or ".join(_LIMITS[limit] for limit in output.outside)
+    declared = "the declared tolerance" * ("declared" in output.failed)
+    if not (tests := " and ".join(filter(None, [derived, declared]))):
         return f"{output.name}: {share} elements together fail the noise test"
     return f"{output.name}: {share} elements mismatch, outside {tests}"
 

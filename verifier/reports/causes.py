@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from opgauge.reports.contrast import Contrast
 from opgauge.reports.text import spelt_options
-from opgauge.results import ONLY_ON_VIEWS, Result
+from opgauge.results import ONLY_ON_VIEWS, OutputResult, Result
 
 # Not the digits in a name, such as float16, nor a line number, which follows a colon.
 _NUMBER = r"(?<![\w:.])[-+]?\d[\d.]*(?:e[-+]?\d+)?"
@@ -72,14 +72,17 @@ def group_failures(results: Iterable[Result]) -> list[Group]:
 
 
 def _has_no_excuse(result: Result) -> bool:
-    return any(output.tried and not output.passes_with for output in result.outputs)
+    return any((o.tried or suspects_in(o)) and not o.passes_with for o in result.outputs)
+
+
+def suspects_in(output: OutputResult) -> list[str]:
+    """The planted bugs that its diagnosis names."""
+    named = next((line for line in output.diagnosis if line.startswith(MATCHES)), None)
+    return named.removeprefix(MATCHES).partition(";")[0].split(" or ") if named else []
 
 
 def _suspects(result: Result) -> list[str]:
-    """The planted bugs that the result's diagnosis names."""
-    lines = (line for output in result.outputs for line in output.diagnosis)
-    named = next((line for line in lines if line.startswith(MATCHES)), None)
-    return named.removeprefix(MATCHES).partition(";")[0].split(" or ") if named else []
+    return next(filter(None, map(suspects_in, result.outputs)), [])
 
 
 def _cause(result: Result, bug: str | None, is_excused: bool) -> str:
