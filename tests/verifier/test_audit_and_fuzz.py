@@ -39,6 +39,14 @@ def test_audit_scores_each_dtype_alone(cli, tmp_path):
     assert re.search(r"from 1,024 left out: needs a larger case; edge_\S+_bf16 would catch", brain)
 
 
+def test_audit_keeps_to_a_when(cli, tmp_path):
+    path = write_fixture(tmp_path, "GatedAdd", gated_add("wide", (2, 1030)), gated_add("narrow"))
+    done = cli("audit", path, "--when", "numel(shapes.X) < 500")
+    assert "by narrow" in done.stdout and "by wide" not in done.stdout
+    assert "from 1,024 left out: needs a larger case; no edge case catches it" in done.stdout
+    assert "there is no case to audit" in cli("audit", path, "--when", "1 > 2").stderr
+
+
 def test_fuzzing_a_right_kernel_is_clean_and_repeatable(cli):
     every = cli("fuzz", "--count", 10, "--seed", 5)
     assert every.returncode == 0

@@ -13,6 +13,7 @@ from opgauge.cases.integers import check_formula, exactly
 from opgauge.cases.spelling import DISTS, check_spelling
 from opgauge.reference.ops.op import Asked, Op
 from opgauge.spec.errors import InvalidInput, Unsupported, located, unknown
+from opgauge.spec.expressions import evaluate, names_of
 from opgauge.spec.fixture import CaseSpec, InputSpec, OutputSpec, Requires
 from opgauge.spec.formats import FORMATS, Array
 from opgauge.spec.generators import (
@@ -73,6 +74,9 @@ class Case:
     @property
     def op_id(self) -> str:
         return self.call.op.id
+
+    def meets(self, when: str | None) -> bool:
+        return not when or bool(evaluate(when, names_of(self.call)))
 
     def make_inputs(self) -> dict[str, Array]:
         inputs = {name: np.empty(each.shape, each.dtype) for name, each in self.call.inputs.items()}

@@ -17,6 +17,7 @@ def audit(
     op: options.Op = None,
     keyword: options.Keyword = None,
     suite: options.Suites = None,
+    when: options.When = None,
     dtype: options.Dtypes = None,
     attr: options.Attrs = None,
     dim: options.Dims = None,
@@ -31,11 +32,11 @@ def audit(
     from opgauge.planted.audit import audit as run_audit
     from opgauge.reference.ops.op import op_of
 
-    chosen, steering = find_op(op, Steering.parse(dtype, attr, dim), max_bytes=max_size)
+    chosen, steering = find_op(op, Steering.parse(dtype, attr, dim, when), max_bytes=max_size)
     loaded = Selection(
         paths or (), chosen, keyword, (), max_size, suite or (), steering=steering
     ).load()
-    cases = [case for case in loaded.cases if isinstance(case, Case)]
+    cases = [case for case in loaded.cases if isinstance(case, Case) and case.meets(when)]
     left_out = [
         f"{c.name} is left out: {c.reason}" for c in loaded.cases if not isinstance(c, Case)
     ]
@@ -44,7 +45,7 @@ def audit(
     if not cases:
         raise InvalidInput("there is no case to audit")
     for each in dict.fromkeys(op_of(case.call) for case in cases):
-        found = run_audit(each, [case for case in cases if case.call.op == each])
+        found = run_audit(each, [case for case in cases if case.call.op == each], steering)
         print(*map(printable, _lines(found)), "", sep="\n", flush=True)
 
 

@@ -38,7 +38,6 @@ def export(
     from opgauge.functions.finding import find_op
     from opgauge.judge.judge import Rules
     from opgauge.reference.numerics.profiles import profile_named
-    from opgauge.spec.expressions import evaluate, names_of
     from opgauge.spec.formats import Conversions
 
     found, steering = find_op(op, Steering.parse(dtype, attr, dim, when), backward, max_size)
@@ -51,7 +50,7 @@ def export(
     for each in loaded.cases:
         if not isinstance(each, Case):
             complain("warning", f"{each.name} is left out: {each.reason}")
-        elif evaluate(when or True, names_of(each.call)):
+        elif each.meets(when):
             cases.append(each)
     if not cases:
         raise InvalidInput("there is no case to export")

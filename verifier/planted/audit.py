@@ -7,6 +7,7 @@ import numpy as np
 
 from opgauge.cases.case import Case
 from opgauge.cases.selection import Selection
+from opgauge.cases.steering import Steering
 from opgauge.judge.judge import Judge
 from opgauge.judge.pinned import Contradiction
 from opgauge.judge.verdict import verdict
@@ -34,7 +35,8 @@ class Audit:
     """For each case with a tolerance, the median of that over the derived bound."""
 
 
-def audit(op: Op, cases: Sequence[Case]) -> Audit:
+def audit(op: Op, cases: Sequence[Case], steering: Steering) -> Audit:
+    """Remedies are sought inside `steering`, since a case outside it would be of no use."""
     found = Audit(op)
     for case in cases:
         trial = _checked(case)
@@ -45,7 +47,8 @@ def audit(op: Op, cases: Sequence[Case]) -> Audit:
         if (ratio := looseness(trial.judge)) is not None:
             found.looseness[case.name] = ratio
     tried = {case.name for case in cases if case.suite == "edge"}
-    edge = Selection(op=op, suites=["edge"]).load().cases
+    selection = Selection(op=op, suites=["edge"], steering=steering)
+    edge = (case for part in selection.parts() for case in selection.generate(part))
     others = by_dtype(c for c in edge if isinstance(c, Case) and c.name not in tried)
     for dtype, own in by_dtype(cases).items():
         fair = [case for case in own if case.name not in found.too_strict]

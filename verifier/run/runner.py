@@ -21,7 +21,6 @@ from opgauge.run.arena import Arena
 from opgauge.run.serve import KernelError, Ran, digests_of
 from opgauge.run.unwritten import Leftovers
 from opgauge.spec.errors import InvalidInput, Unavailable, Unsupported
-from opgauge.spec.expressions import evaluate, names_of
 from opgauge.spec.fixture import Requires
 from opgauge.spec.formats import FLOAT32, FORMATS, Conversions
 from opgauge.spec.signature import Call
@@ -103,7 +102,7 @@ def _attempt(
         if worker.device.is_gpu and case.skip_gpu is not None and not settings.run_skipped:
             result.status, result.reason = "skip", case.skip_gpu
         else:
-            if settings.when and not evaluate(settings.when, names_of(case.call)):
+            if not case.meets(settings.when):
                 raise Unsupported(f"--when is false: {settings.when}")
             _check_requirements(case.requires, worker.device)
             views = worker.views_for(case.call) if with_views and case.call.views else {}

@@ -12,7 +12,6 @@ from opgauge.reference.importers.imported import Imported
 from opgauge.reference.ops.op import Op
 from opgauge.reference.ops.registry import find
 from opgauge.spec.errors import InvalidInput, located
-from opgauge.spec.expressions import evaluate, names_of
 
 
 @dataclass(frozen=True)
@@ -87,4 +86,4 @@ class Targets:
         for case in cases:
             if when and isinstance(case, Case):
                 with located(f"--when, on case {case.name!r}"):
-                    evaluate(when, names_of(case.call))
+                    case.meets(when)
