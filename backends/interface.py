@@ -161,6 +161,10 @@ class Backend(ABC):
     def prepare(self, call: Call) -> Kernel:
         """Compile for `call`, before any tensor exists. Raise `Unsupported` to decline it."""
 
+    def route(self, call: Call) -> str | None:
+        """What a run would report as its `shaders`. It compiles nothing."""
+        return None
+
     def choose(self, variant: Variant) -> None:
         """For the next runs of the prepared kernel, out of those that its report lists."""
         raise NotImplementedError

@@ -26,14 +26,25 @@ class _Tally:
         """With `--dist each`, every machine runs every case, and must pass one itself."""
         self._results: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
         self._last: dict[tuple[str, str], pytest.TestReport] = {}
+        self._sanitized: dict[str, list[str]] = {}
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         function, results = getattr(report, "opgauge", ("", []))
         if self._by_machine and results:
             function += f" on {vars(report)['worker_id']}"
+        for backend, lines in getattr(report, "opgauge_sanitized", {}).items():
+            self._sanitized[f"{function}, {backend}"] = lines
         for result in results:
             self._results[function, result["backend"]].append(result)
             self._last[function, result["backend"]] = report
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        """What the sanitizer left out is no test's failure, and would otherwise go unsaid."""
+        for title, (first, *rest) in self._sanitized.items():
+            from opgauge.reports.text import printable
+
+            for line in (f"{title}: {first}", *rest):
+                terminalreporter.write_line(printable(line))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, None]:
@@ -72,12 +83,13 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     marker = metafunc.definition.get_closest_marker("opgauge")
     args: Any = marker.args if marker else ()
     try:
-        cases = select(metafunc.definition.path.parent, *args, **(marker.kwargs if marker else {}))
+        marked = select(metafunc.definition.path.parent, *args, **(marker.kwargs if marker else {}))
     except SystemExit as error:
         raise pytest.Collector.CollectError(why_stopped(error)) from None
-    ids = [f"{case.op_id.rpartition('.')[2]}/{case.name}" for case in cases]
+    ids = [f"{case.op_id.rpartition('.')[2]}/{case.name}" for case in marked.cases]
+    params = [(case, marked) for case in marked.cases]
     # With no parameter at all, pytest would skip the test.
-    metafunc.parametrize("opgauge_case", cases or [None], ids=ids or ["no case"], indirect=True)
+    metafunc.parametrize("opgauge_case", params or [None], ids=ids or ["no case"], indirect=True)
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -89,6 +101,7 @@ def pytest_runtest_makereport(
         results = [json.loads(result.as_json()) for result in item.stash[_CASE].results]
         file, _, name = item.nodeid.partition("::")
         report.opgauge = f"{file}::{name.partition('[')[0]}", results
+        report.opgauge_sanitized = dict(item.stash[_CASE].marked.summaries)
 
 
 @pytest.fixture(scope="session")
@@ -111,6 +124,7 @@ def opgauge_case(request: pytest.FixtureRequest, _opgauge_workers: "Workers") ->
     replay = shell_line([sys.executable, "-m", "pytest", test])
     marker = request.node.get_closest_marker("opgauge")
     kernel = marker.kwargs.get("kernel") if marker else None
-    case = CaseUnderTest(request.param, _opgauge_workers, request.path.parent, replay, kernel)
+    chosen, marked = request.param
+    case = CaseUnderTest(chosen, marked, _opgauge_workers, request.path.parent, replay, kernel)
     request.node.stash[_CASE] = case
     return case

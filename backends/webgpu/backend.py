@@ -59,6 +59,9 @@ class WebGpuBackend(Backend, Executor):
         kernel = partial(self._run, in_slots(call, slots), plan, memory, conversions)
         return partial(through_slots, kernel, slots)
 
+    def route(self, call: Call) -> str | None:
+        return self._plan(replace(call, views=self.views_for(call))).digest
+
     def time(self, call: Call, buffers: Buffers) -> Timing:
         return probes.time_passes(self, *self._staged(call, buffers))
 

@@ -7,7 +7,12 @@ from opgauge.backends.wgsl.syntax.tree import Function
 
 
 def spliced(
-    source: str, entry: Function, appendix: str, parameter: str = "", first: str = "", last: str = ""
+    source: str,
+    entry: Function,
+    appendix: str,
+    parameter: str = "",
+    first: str = "",
+    last: str = "",
 ) -> str:
     """`first` runs as the entry point starts, and `last` wherever it ends. Each is one line."""
     tokens = tokenize(source)

@@ -1,10 +1,8 @@
 """`opgauge fuzz`"""
 
-import time
+import math
 from collections import Counter
 from dataclasses import replace
-from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -15,8 +13,6 @@ from opgauge.cli.endings import conclude
 from opgauge.cli.options import AccumulateName, ProfileName
 from opgauge.reports.text import explanation, printable
 from opgauge.spec.errors import InvalidInput
-
-_SHRINK_SECONDS = 60
 
 
 def fuzz(
@@ -49,21 +45,25 @@ def fuzz(
     ),
     profile: options.ProfileChoice = ProfileName.PLATFORM,
     accumulate: options.Accumulate = AccumulateName.FLOAT32,
+    sanitize: options.Sanitize = True,
     timeout: options.Timeout = 60.0,
     plugin: options.Plugins = None,
 ) -> None:
     """Run random cases. Shrink each op's first failure, and save it as a fixture."""
-    from opgauge.cases.fuzz import search, shrink, spaces_of
+    from opgauge.cases.fuzz import spaces_of
     from opgauge.cases.selection import usual_ops
     from opgauge.cases.steering import Steering
     from opgauge.files import save_beside
     from opgauge.functions.finding import find_op
     from opgauge.judge.judge import Rules
     from opgauge.reference.numerics.profiles import profile_named
+    from opgauge.reports.summary import sanitizer_lines
     from opgauge.results import Report, Result
     from opgauge.run import session
+    from opgauge.run.fuzzing import BATCH, Fuzzing
     from opgauge.run.replay import replay_command
-    from opgauge.run.runner import Settings, run_case
+    from opgauge.run.runner import Settings
+    from opgauge.run.sanitizing import runs_beside, sanitizer_for
     from opgauge.run.targets import Targets
     from opgauge.spec.writing import layout
 
@@ -77,32 +77,30 @@ def fuzz(
     targets.check([space.anchor.case() for space in spaces], when)
     settings = Settings(Rules(profile_named(profile, accumulate)), timeout, when=when)
     limit = count or (200 if seconds is None else None)
+    share = math.inf if seconds is None else seconds / len(spaces)
+    is_beside = sanitize and runs_beside(targets)
+    specs = [*targets.required, *[sanitizer_for(targets, BATCH, True)] * is_beside]
     results: list[Result] = []
-    with session.started(targets.required) as ([worker], _):
+    with session.started(specs) as ([worker, *beside], _):
         print(printable(f"{worker.spec.name} on {worker.device.name}, seed {seed}"))
-        run = partial(run_case, worker=worker, settings=settings)
         for space in spaces:
-            deadline = time.monotonic() + (
-                float("inf") if seconds is None else seconds / len(spaces)
+            fuzzing, lines = Fuzzing(worker, beside[0] if beside else None, settings), []
+            if failure := fuzzing.first_failure(space, seed, limit, share):
+                sample, result, failing = failure
+                out.mkdir(parents=True, exist_ok=True)
+                fixture = layout(sample.as_fixture()) + "\n"
+                path = save_beside(out / f"{sample.name}.json", fixture.encode())
+                case = replace(sample.case(), path=path)
+                result.replay = replay_command(case, failing.spec, settings)
+                shapes = ", ".join(f"{name} {tensor}" for name, tensor in case.call.inputs.items())
+                lines = [f"shrunk to {shapes}, saved as {path}", *explanation(result)]
+            elif fuzzing.sanitizing:
+                lines = [*sanitizer_lines(fuzzing.sanitizing.summary())]
+            results += fuzzing.results
+            counts = Counter(
+                each.status + f" on {each.backend}" * (each.backend != worker.spec.name)
+                for each in fuzzing.results
             )
-            counts: Counter[str] = Counter()
-            lines = []
-            for sample, result in islice(search(space, seed, run, worker.spec.is_function), limit):
-                counts[result.status] += 1
-                results.append(result)
-                if result.is_bad:
-                    sample, result = shrink(sample, result, run, _SHRINK_SECONDS)
-                    out.mkdir(parents=True, exist_ok=True)
-                    fixture = layout(sample.as_fixture()) + "\n"
-                    path = save_beside(out / f"{sample.name}.json", fixture.encode())
-                    case = replace(sample.case(), path=path)
-                    result.replay = replay_command(case, worker.spec, settings)
-                    shapes = ", ".join(
-                        f"{name} {tensor}" for name, tensor in case.call.inputs.items()
-                    )
-                    lines = [f"shrunk to {shapes}, saved as {path}", *explanation(result)]
-                if result.is_bad or time.monotonic() > deadline:
-                    break
             print(f"{space.op.name}: {', '.join(f'{n} {status}' for status, n in counts.items())}")
             print("".join(f"    {printable(line)}\n" for line in lines), end="", flush=True)
     conclude(Report(devices={worker.spec.name: worker.description}, results=results))

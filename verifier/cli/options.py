@@ -133,6 +133,9 @@ LaunchFile = Annotated[
 AllowCommands = Annotated[
     bool, Option("--allow-commands", help="Let the launch file run the programs that it names.")
 ]
+Sanitize = Annotated[
+    bool, Option(help="With --kernel, also look for races and stray indices in a few cases.")
+]
 Arrays = Annotated[
     str | None,
     Option(metavar="KIND", help="What a Python kernel takes: numpy, torch, torch:cuda, jax, cupy."),

@@ -46,9 +46,7 @@ def verify(
     run_skipped: Annotated[
         bool, Option("--run-skipped", help="Run skipGpu cases on GPU backends too.")
     ] = False,
-    sanitize: Annotated[
-        bool, Option(help="With --kernel, also look for races and stray indices in a few cases.")
-    ] = True,
+    sanitize: options.Sanitize = True,
     timeout: options.Timeout = 60.0,
     max_size: options.MaxSizeUnlessHuge = None,
     expected_failures: Annotated[

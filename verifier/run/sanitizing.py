@@ -31,6 +31,11 @@ _MOST_SIZES = 6
 _USEFUL_SIZES = range(5, 1 << 16)
 
 
+def runs_beside(targets: Targets) -> bool:
+    """Unless the user turns it off."""
+    return bool(targets.kernel) and SANITIZER not in targets.names
+
+
 def sanitizer_for(targets: Targets, cases: int, is_beside: bool) -> BackendSpec:
     """The fewer cases it has, the more steps each may take."""
     share = _FOR_A_SUITE // cases // (10 if is_beside else 1)
@@ -44,9 +49,10 @@ class Sanitizing:
 
     worker: Worker
     is_beside: bool
-    selection: Selection
+    selection: Selection | None
+    """Makes more cases, around the shader's own sizes."""
     settings: Settings
-    waivers: Waivers
+    waivers: Waivers = field(default_factory=Waivers)
     adapters: Mapping[str, str] = field(default_factory=dict)
     """The device of each other backend. Their expected failures hold for the sanitizer too."""
     stop_early: bool = False
@@ -125,7 +131,7 @@ class Sanitizing:
     def _search(self, chooser: Chooser, example: Case) -> None:
         """Half of the steps go to the cases that there are. The rest may go to new ones too."""
         left = _FOR_THE_SEARCH // 2 + self._spend(chooser, _FOR_THE_SEARCH // 2)
-        if self._guards and not self._is_over:
+        if self.selection and self._guards and not self._is_over:
             for case in self.selection.around(op_of(example.call), self._tiles):
                 chooser.offer(case)
         left = self._spend(chooser, left)

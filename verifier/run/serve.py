@@ -75,6 +75,9 @@ class Host:
     def prepare(self, call: Call) -> None:
         self.kernel = self.backend.prepare(call)
 
+    def route(self, call: Call) -> str | None:
+        return self.backend.route(call)
+
     def run(self, arena: Arena, poison: int, other_guards: bool) -> Ran:
         buffers = arena.buffers(poison, other_guards)
         inputs, outputs = buffers.inputs, buffers.outputs

@@ -17,14 +17,16 @@ from opgauge.functions.finding import find_op, names_a_file
 from opgauge.judge.judge import Rules
 from opgauge.reference.numerics.profiles import profile_named
 from opgauge.reference.ops.op import op_of
+from opgauge.reports.summary import inputs_of
 from opgauge.reports.text import explanation, printable
 from opgauge.results import Result
 from opgauge.run.in_process import InProcess
+from opgauge.run.marked import Marked
 from opgauge.run.runner import Performer, Settings, run_case
+from opgauge.run.sanitizing import runs_beside
 from opgauge.run.targets import Targets
 from opgauge.run.worker import Workers
 from opgauge.spec.errors import InvalidInput
-from opgauge.spec.expressions import evaluate, names_of
 
 Limit: TypeAlias = str | Sequence[str] | Mapping[str, Any]
 """As on the command line, or as a table: `"K=64,128"` or `{"K": [64, 128]}`."""
@@ -43,7 +45,7 @@ def select(
     dim: Limit = (),
     kernel: str | Path | None = None,
     backward: bool = False,
-) -> list[Case | UnsupportedCase]:
+) -> Marked:
     files = [folder / path for path in ([paths] if isinstance(paths, str | Path) else paths)]
     targets = Targets(kernel=folder / kernel if kernel else None)
     dtypes, attrs, dims = map(_as_options, (dtype, attr, dim))
@@ -51,11 +53,11 @@ def select(
     op = str(folder / str(op)) if isinstance(op, Path) or names_a_file(op) else op
     found, steering = find_op(op if callable(op) else targets.op(op), steering, backward)
     suites = [suite] if suite else []
-    return [
-        case
-        for case in Selection(files, found, k, suites=suites, steering=steering).load().cases
-        if not isinstance(case, Case) or evaluate(when or True, names_of(case.call))
+    selection = Selection(files, found, k, suites=suites, steering=steering)
+    cases = [
+        case for case in selection.load().cases if not isinstance(case, Case) or case.meets(when)
     ]
+    return Marked(selection, cases, targets.kernel)
 
 
 def _as_options(limit: Limit) -> list[str]:
@@ -68,6 +70,7 @@ def _as_options(limit: Limit) -> list[str]:
 @dataclass(frozen=True)
 class CaseUnderTest:
     case: Case | UnsupportedCase
+    marked: Marked = field(repr=False)
     workers: Workers = field(repr=False)
     folder: Path = field(repr=False)
     """The test file's, which relative paths start from."""
@@ -89,6 +92,7 @@ class CaseUnderTest:
         accumulate: str = "float32",
         tolerance: Literal["both", "derived", "declared"] = "both",
         timeout: float = 60.0,
+        sanitize: bool = True,
     ) -> Result:
         """Run the case as `verify` would, and pass, fail or skip the test accordingly."""
         kernel = kernel or (self.kernel if backend in _WGSL_BACKENDS else None)
@@ -111,9 +115,16 @@ class CaseUnderTest:
             result.backend = backend
         result.backend += f" running {kernel}" if kernel else ""
         self.results.append(result)
+        lines = []
+        is_sanitized = sanitize and runs_beside(targets) and result.status != "skip"
+        if is_sanitized and isinstance(self.case, Case):
+            found = self.marked.sanitize(self.case, result, self.workers, targets, settings)
+            if found and not result.is_bad:
+                self.results.append(result := found)
+                lines = [f"the sanitizer fails {found.title}, {inputs_of(found)}"]
         if result.is_bad:
             result.replay = self.replay
-            lines = explanation(result, in_python=True)
+            lines += explanation(result, in_python=True)
             pytest.fail("\n".join(map(printable, lines)), pytrace=False)
         if not result.was_judged:
             pytest.skip(printable(result.reason))

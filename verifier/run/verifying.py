@@ -17,7 +17,7 @@ from opgauge.run.jobs.schedule import Schedule
 from opgauge.run.jobs.tasks import Context
 from opgauge.run.request import Request
 from opgauge.run.runner import Settings
-from opgauge.run.sanitizing import Sanitizing, sanitizer_for
+from opgauge.run.sanitizing import Sanitizing, runs_beside, sanitizer_for
 from opgauge.run.targets import Targets
 from opgauge.run.waivers import Waivers
 from opgauge.run.worker import Worker, Workers
@@ -51,7 +51,7 @@ class Verifying:
 
     def run(self, spare: Child | None) -> None:
         targets, report = self.targets, self.report
-        is_beside = bool(targets.kernel) and self.sanitize and SANITIZER not in targets.names
+        is_beside = self.sanitize and runs_beside(targets)
         with Workers(spare) as workers:
             running = self._rounds(workers, is_beside)
             is_whole = len(report.results) == self._total

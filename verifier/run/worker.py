@@ -44,6 +44,9 @@ class Worker:
     def prepare(self, call: Call) -> None:
         self._request(SETUP_TIMEOUT, "prepare", call)
 
+    def route(self, call: Call) -> str | None:
+        return cast(str | None, self._request(SETUP_TIMEOUT, "route", call))
+
     def run(self, arena: Arena, poison: int, other_guards: bool, timeout: float) -> Ran:
         return cast(Ran, self._request(timeout, "run", arena, poison, other_guards))
 
