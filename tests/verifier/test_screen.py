@@ -19,6 +19,8 @@ from opgauge.define import vocabulary as v
 from opgauge.judge.judge import Judge, Rules
 from opgauge.judge.roundings import without_free_roundings
 from opgauge.judge.tile_reference import TileReference
+from opgauge.planted.catalogue import Planted
+from opgauge.planted.scores import Survival, Trial
 from opgauge.planted.simulation import Simulation
 from opgauge.reference.ir.evaluation import evaluate
 from opgauge.reference.least import Least, can_follow, spared_steps
@@ -209,3 +211,12 @@ def test_a_declared_tolerance_binds_on_every_tile(small_tiles):
     y[-1, np.argmax(y[-1])] += 2e-8
     [result] = judge.judge({"Y": y})
     assert (result.failed, result.mismatches, result.stricter_than_op) == (["declared"], 1, True)
+
+
+def test_a_bug_is_scored_on_a_later_tile_alone(small_tiles):
+    trial = Trial(make_case("Softmax", {"X": tensor(ROWS, dist="normal", seed=1)}))
+    for gain, is_caught in (1 + 2e-7, False), (1.001, True):
+        y = trial.right.outputs["Y"].copy()
+        y[-1] *= gain
+        bug = Planted("a last row that is too large", lambda _, y=y: {"Y": y})
+        assert trial.catches(bug, Survival()) == is_caught

@@ -18,6 +18,7 @@ from opgauge.judge.second_chances import reconsidered
 from opgauge.judge.sweep import Sweep
 from opgauge.judge.tile_reference import Assessment, TileReference
 from opgauge.judge.tile_result import TileResult, TileSummary, merged, worst_tile
+from opgauge.judge.well_rounded import is_well_rounded
 from opgauge.reference.eager import with_eager_roundings
 from opgauge.reference.ir.evaluation import Tile
 from opgauge.reference.ir.graph import Graph
@@ -294,7 +295,7 @@ class Judge:
             return Assessment(cleared)
         if too_noisy:
             return Assessment(first.only_mismatches(), basis="left out")
-        if not is_sample and first.all_decided and reference.is_well_rounded(name, got):
+        if not is_sample and first.all_decided and is_well_rounded(reference, name, got):
             return Assessment(first)
         return reference.assess(name, got, first)
 

@@ -12,6 +12,7 @@ from opgauge.judge.compare import Comparison, against_bound, against_tolerance
 from opgauge.judge.decided import NEAR, too_wide
 from opgauge.judge.noise import ELEMENT_LIMIT, beside_rounded
 from opgauge.judge.tile_reference import TileReference
+from opgauge.judge.well_rounded import are_far_inside
 from opgauge.reference.ir.evaluation import evaluate
 from opgauge.reference.ir.graph import Graph
 from opgauge.reference.least import Least, can_follow, spared_steps
@@ -108,4 +109,4 @@ def _is_rounded(reference: TileReference, rules: Least, name: str, ball: Ball, g
     compared = against_bound(got[places], expected, format.name)
     if compared.fails or not compared.all_decided:
         return False
-    return reference.are_far_inside(name, got, strays)
+    return are_far_inside(reference, name, got, strays)

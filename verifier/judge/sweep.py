@@ -34,7 +34,7 @@ class Sweep:
         judge = self.judge
         samples, rest = judge.apart([tile for tile in judge.tiles if tile.keys() & self.outputs])
         jobs = [lambda: self._of_samples.extend(map(self._in_full, samples))]
-        if rest and judge.screen:
+        if samples and rest and judge.screen:
             # One tile shows whether the screen suits this kernel. The rest run beside the members.
             judge.on_each(self._screen, rest[:1])
             if self._screened.get(id(rest[0])):

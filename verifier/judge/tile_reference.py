@@ -11,11 +11,11 @@ from opgauge.judge.compare import Comparison, against_bound, without_repeats
 from opgauge.judge.decided import NEAR, SHORTEST_ROW, leeway, size_of, too_wide
 from opgauge.judge.ensemble import Ensemble
 from opgauge.judge.fused import fused_gain
-from opgauge.judge.noise import BESIDE_NATIVE, LEAST_GAIN, MEMBERS, Finding, Spread
-from opgauge.judge.roundings import rounding_variants, without_free_roundings
+from opgauge.judge.noise import BESIDE_NATIVE, MEMBERS, Finding, Spread
+from opgauge.judge.roundings import rounding_variants
 from opgauge.reference.ir.evaluation import Evaluation, Tile, evaluate
 from opgauge.reference.ir.graph import Graph
-from opgauge.reference.ir.regions import Picks, cut, extents, indices, volume
+from opgauge.reference.ir.regions import cut, extents, indices
 from opgauge.reference.numerics.bounded import Bounded, Expected
 from opgauge.reference.numerics.member import FIRST_FEW
 from opgauge.reference.numerics.plain import Plain
@@ -31,9 +31,6 @@ Basis: TypeAlias = Literal["bound", "noise", "left out"]
 """What decided a tile. One is left out if it needs the noise test, and the output has failed it."""
 
 _STAGES = (FIRST_FEW, 8, MEMBERS)
-_FEW, _FAR_INSIDE = 0.25, 0.5
-"""A share of a tile, and of what the first members allow there. The margin is for the few
-primitives, such as a product, whose members err a little differently on another region."""
 _ROOM = 3
 """All the members may give this many times the allowance that the first few lead one to expect."""
 _MOST_EXCUSED = 0.01
@@ -84,12 +81,12 @@ class TileReference:
 
     def expected(self, name: str) -> Expected:
         """With the tighter of the bound and the noise test's allowance."""
-        spread = self._spread(name, MEMBERS)
+        spread = self.spread(name, MEMBERS)
         return self._narrowed(name, spread)[0] if spread else self.bounded[name]
 
     def estimated(self, name: str, margin: float = 1.0) -> Expected:
         """About what `expected` would give, for a quarter of the work."""
-        if (spread := self._spread(name, _STAGES[0])) is None:
+        if (spread := self.spread(name, _STAGES[0])) is None:
             return self.bounded[name]
         return self._narrowed(name, spread, margin / spread.share**0.5)[0]
 
@@ -131,7 +128,7 @@ class TileReference:
         if first.all_decided and (first.fails or not self.xp.largest(self.bounded[name].bound)):
             return Assessment(first)
         for members in _STAGES:
-            if (spread := self._spread(name, members)) is None:
+            if (spread := self.spread(name, members)) is None:
                 return Assessment(first)
             if spread.share < 1 and not first.all_decided and not self._has_room(name, spread):
                 continue
@@ -149,7 +146,7 @@ class TileReference:
 
     def assess_beside(self, name: str, got: Array, native: Array) -> Assessment:
         """With each limit raised as far as the user's own reference needs, and as much again."""
-        if (spread := self._spread(name, MEMBERS)) is None:
+        if (spread := self.spread(name, MEMBERS)) is None:
             return self.assess(name, got)
         xp, dtype = self.xp, self.call.outputs[name].dtype
         expected, counted = self._narrowed(name, spread)
@@ -178,7 +175,7 @@ class TileReference:
 
     def is_scattered(self, name: str, output: Array) -> bool:
         """Whether its errors are mostly unrelated to the answer, as those of roundings are."""
-        got, spread = self.values(name, output), self._spread(name, _STAGES[0])
+        got, spread = self.values(name, output), self.spread(name, _STAGES[0])
         if spread is None or (elements := math.prod(got.shape)) < SHORTEST_ROW:
             return False
         return abs(spread.gain(got)) <= (_RELATED + 2 / math.sqrt(elements)) * spread.scatter(got)
@@ -209,43 +206,6 @@ class TileReference:
         flat = np.ravel_multi_index(place, self.graph.shape_of(name)) if region else 0
         return [int(i) for i in np.unravel_index(flat, self.call.outputs[name].shape)]
 
-    def is_well_rounded(self, name: str, got: Array) -> bool:
-        """Whether it passes the noise test beside a member that makes no errors at all.
-
-        No limit falls as members are added, so it would pass beside the real ones too. A few
-        elements may need those.
-        """
-        format = FORMATS[self.call.outputs[name].dtype]
-        centre, fused = self.bounded[name].value, without_free_roundings(self.graph, self.profile)
-        if fused.steps != self.graph.steps:
-            centre = evaluate(fused, Plain(xp=self.xp), self.inputs, {name: self.tile[name]})[name]
-        spread = Spread(centre, format, self.profile)
-        spread.add(centre)
-        if not abs(spread.gain(got)) <= LEAST_GAIN * format.ulp:
-            return False
-        if any(each.excess > 1 for each in spread.findings(got, spread.known)):
-            return False
-        strays = ~(abs(got - centre) <= spread.allowance())
-        [flat] = self.xp.nonzero(self.xp.reshape(strays, (-1,)))
-        return self.are_far_inside(name, got, flat)
-
-    def are_far_inside(self, name: str, got: Array, flat: Array) -> bool:
-        """Runs members on those elements alone, such as the ones where a product cancels."""
-        if not flat.shape[0]:
-            return True
-        places = np.unravel_index(self.xp.on_host(flat), got.shape)
-        picks, few = zip(*(np.unique(each, return_inverse=True) for each in places), strict=True)
-        local = tuple(map(Picks, picks))
-        if volume(local) > _FEW * math.prod(got.shape):
-            return False
-        region = tuple(
-            Picks(indices(span)[each]) for span, each in zip(self.tile[name], picks, strict=True)
-        )
-        if (spread := replace(self, tile={name: region})._spread(name, _STAGES[0])) is None:
-            return False
-        is_inside = abs(cut(got, local) - spread.centre) <= _FAR_INSIDE * spread.allowance()
-        return bool(self.xp.on_host(is_inside)[few].all())
-
     def _assess_against(self, name: str, got: Array, native: Array, spread: Spread) -> Assessment:
         """A reference that is far off excuses only a kernel that gives what it gives."""
         xp, allowance = self.xp, spread.allowance()
@@ -259,7 +219,7 @@ class TileReference:
         balls = evaluate(graph, arithmetic, self.inputs, self.tile)
         return {name: arithmetic.store(ball, types[name].dtype) for name, ball in balls.items()}
 
-    def _spread(self, name: str, members: int) -> Spread | None:
+    def spread(self, name: str, members: int) -> Spread | None:
         if not self.has_noise_test(name):
             return None
         if self._ensemble is None:
