@@ -163,7 +163,7 @@ def test_a_cause_says_what_tells_it_from_the_passes(cli, tmp_path, visit):
         result(f"{n}", "fail" if n > 16 else "pass", shapes={"X": [n]}) for n in range(1, 33)
     ]
     write_page(cli, tmp_path, run_of(*results))
-    assert visit().inner_text(".cause .pattern").startswith("pattern: shapes.X[-1] > 16 in all ")
+    assert visit().inner_text(".cause .remark").startswith("pattern: shapes.X[-1] > 16 in all ")
 
 
 def test_many_causes_come_ten_at_a_time(cli, tmp_path, visit):

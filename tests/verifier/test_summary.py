@@ -53,6 +53,16 @@ def test_a_hazard_heads_the_failures_that_it_explains():
     assert other.cause.endswith("no known bug")
 
 
+def test_a_looser_precision_is_not_offered_without_the_failures_that_it_leaves():
+    def failing(size, **output):
+        return result("fail", "Y: wrong", (size,), {"failed": ["derived"]} | output)
+
+    excused, wrong = failing(1, passes_with={"profile": "portable"}), failing(2, tried=["tf32"])
+    caution = "    caution: this op has 1 failure that no choice of precision explains"
+    assert caution in failure_lines(group_failures([excused, wrong]), every=False)
+    assert [group_failures([each])[0].remarks for each in (excused, wrong)] == [[], []]
+
+
 def test_a_mistake_in_a_launch_file_is_in_its_heading():
     reason = "a/l.toml: when: in 'shapes.X[1:] > 7': it is wrong in 3 ways"
     [group] = group_failures([result("error", reason)])

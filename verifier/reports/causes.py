@@ -8,7 +8,7 @@ from functools import cache
 from urllib.parse import quote
 
 from opgauge.reports.contrast import Contrast
-from opgauge.reports.text import spelt_options
+from opgauge.reports.text import counted, spelt_options
 from opgauge.results import ONLY_ON_VIEWS, OutputResult, Result
 
 # Not the digits in a name, such as float16, nor a line number, which follows a colon.
@@ -26,10 +26,21 @@ class Group:
     results: list[Result]
     pattern: str | None = None
     """What they have in common, and the cases that pass do not."""
+    unexcused: int = 0
+    """Failures of its op on its backend, in any group, that no choice of precision explains."""
 
     @property
     def smallest(self) -> Result:
         return min(self.results, key=lambda result: result.elements)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What no single case shows."""
+        lines = [f"pattern: {self.pattern}"] if self.pattern else []
+        if self.unexcused and any(output.passes_with for output in self.smallest.outputs):
+            others = counted(self.unexcused, "failure")
+            lines.append(f"caution: this op has {others} that no choice of precision explains")
+        return lines
 
 
 def without_figures(text: str) -> str:
@@ -50,7 +61,7 @@ def group_failures(results: Iterable[Result]) -> list[Group]:
     bad = [result for result in judged if result.is_bad]
     votes = Counter((each.backend, each.op, bug) for each in bad for bug in _suspects(each))
     # Where one failure has no excuse, those that have one are most likely the same bug.
-    wrong = {(each.backend, each.op) for each in bad if _has_no_excuse(each)}
+    wrong = Counter((each.backend, each.op) for each in bad if _has_no_excuse(each))
     groups: dict[tuple[str, str, str], list[Result]] = defaultdict(list)
     for result in bad:
         # A case that two bugs would explain joins the one that explains more of the others.
@@ -66,8 +77,12 @@ def group_failures(results: Iterable[Result]) -> list[Group]:
     found = []
     for (backend, _, cause), members in groups.items():
         op, *other_ops = {each.op for each in members}
-        pattern = None if other_ops or len(members) == 1 else contrast(backend, op).of(members)
-        found.append(Group(cause.partition("\n")[0], members, pattern))
+        title = cause.partition("\n")[0]
+        if other_ops:
+            found.append(Group(title, members))
+        else:
+            pattern = contrast(backend, op).of(members) if len(members) > 1 else None
+            found.append(Group(title, members, pattern, wrong[backend, op]))
     return sorted(found, key=lambda group: -len(group.results))
 
 

@@ -60,7 +60,7 @@ def page_data(
     for group in groups:
         row, column = where[id(group.smallest)]
         title = printable(headline(group, columns[column].label))
-        about = {"title": title, "pattern": printable(group.pattern or "")}
+        about = {"title": title, "remarks": [*map(printable, group.remarks)]}
         causes.append(about | {"count": len(group.results), "row": row, "column": column})
     return {
         "columns": [printable(column.label) for column in columns],

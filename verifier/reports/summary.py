@@ -49,9 +49,7 @@ def failure_lines(groups: Sequence[Group], every: bool) -> Iterator[str]:
     for group in groups:
         smallest = group.smallest
         lines = [f"smallest: {smallest.title}, {inputs_of(smallest)}", *explanation(smallest)]
-        if group.pattern:
-            lines.insert(0, f"pattern: {group.pattern}")
-        block = [headline(group), *(f"    {line}" for line in lines), ""]
+        block = [headline(group), *(f"    {line}" for line in group.remarks + lines), ""]
         room += len(block)
         if shown and room > _LINES_OF_GROUPS and not every:
             break
@@ -83,7 +81,9 @@ def coverage_lines(covered: Coverage, every: bool) -> Iterator[str]:
             attrs[_MOST_ATTRIBUTES:] = [f"and {len(attrs) - _MOST_ATTRIBUTES} more"]
         if attrs:
             yield f"attributes: {'; '.join(attrs)}"
-        sizes = (f"{size:,} {measure}" for measure, size in covered.largest.items())
+        sizes = (
+            counted(size, measure.removesuffix("s")) for measure, size in covered.largest.items()
+        )
         yield f"largest inputs: {', '.join(sizes)}"
     reasons = commonest(covered.not_judged, len(covered.not_judged) if every else _MOST_REASONS)
     for reason, count in reasons:

@@ -10,6 +10,8 @@ from opgauge.spec.errors import InvalidInput, Unavailable
 if TYPE_CHECKING:
     from opgauge.results import OutputResult, Result
 
+_FIGURES = ("worst: ", "bias: ", "noise: ")
+
 
 def printable(text: str) -> str:
     """Spell out control characters, which could drive a terminal and are illegal in XML."""
@@ -90,7 +92,7 @@ def details(outputs: Sequence["OutputResult"], in_python: bool = False) -> list[
             subjects[line].append(output.name)
     # A line that holds for several outputs is said once, and names them unless it holds for all.
     lines = []
-    for line, names in sorted(subjects.items(), key=lambda pair: not pair[0].startswith("worst: ")):
+    for line, names in sorted(subjects.items(), key=lambda pair: not pair[0].startswith(_FIGURES)):
         is_clear = names == failed or line.startswith("worst: ") or line.endswith(f" in {names[0]}")
         lines.append(line if is_clear else f"{line} ({', '.join(names)})")
     return lines + ([f"outputs that pass: {', '.join(passed)}"] if passed else [])

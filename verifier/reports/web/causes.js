@@ -3,16 +3,10 @@
 const OPEN_CAUSES = 3;
 const CAUSES_AT_A_TIME = 10;
 
-function cause({ title, pattern, count, row, column }, number) {
+function cause({ title, remarks, count, row, column }, number) {
   const smallest = data.cases[row];
   const contents = () => [
-    pattern &&
-      element(
-        "p",
-        { class: "pattern" },
-        element("span", { class: "faint" }, "pattern: "),
-        pattern,
-      ),
+    ...remarks.map((text) => element("div", { class: "remark" }, line(text))),
     element(
       "div",
       { class: "smallest" },
