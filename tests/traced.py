@@ -39,7 +39,8 @@ def _lines():
 
 
 LINES = dict(_lines())
-STATEMENTS = [place for place, line in LINES.items() if re.fullmatch(r" +[^ }].*[;{]", line)]
+_STATEMENT = re.compile(r" +(?!const |continuing )[^ }].*[;{]")
+STATEMENTS = [place for place, line in LINES.items() if _STATEMENT.fullmatch(line)]
 BARRIERS = [place for place in STATEMENTS if _BARRIER.search(LINES[place])]
 
 
