@@ -18,6 +18,7 @@ from dataclasses import replace
 from bundled_routes import candidates, chosen
 from traced import BARRIERS, Trial, barriers_in
 
+from opgauge.backends.wgsl.kernels import online_softmax, tiles
 from opgauge.backends.wgsl.kernels.expressions import EXPRESSIONS
 from opgauge.backends.wgsl.kernels.ops import PLANNERS
 from opgauge.reference.ops.registry import find
@@ -72,6 +73,7 @@ def outcome_of(trials: list[Trial], source: str, line: int, place: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ops", nargs="*", default=[op for op in PLANNERS if op not in EXPRESSIONS])
+    tiles._MOST_SPLITS = online_softmax._MOST_CHUNKS = 2  # Or a workgroup's loop may turn once.
     counts, met, done = defaultdict(Counter), set[Hashable](), set()
     for op in map(find, parser.parse_args().ops):
         trials = [each for each in candidates(op, DEEP.get(op.id, ())) if has_terms(each)]

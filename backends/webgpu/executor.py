@@ -22,6 +22,9 @@ class Executor(ABC):
     @abstractmethod
     def write(self, name: str, offset: int, bits: Array) -> None: ...
 
+    def copy(self, source: str, target: str, piece: slice) -> None:
+        self.write(target, piece.start, self.read(source, piece.start, piece.stop - piece.start))
+
     @abstractmethod
     def dispatch(self, passes: Sequence[Pass], timed: bool = False) -> float:
         """If `timed`, wait and return the seconds between two timestamp queries around them."""

@@ -1,7 +1,7 @@
 """The `wgpu` backend: executes plans through wgpu-native."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -38,6 +38,7 @@ class WgpuBackend(WebGpuBackend):
         self._gpu = open_device(adapter)
         self._pipelines: dict[str, wgpu.GPUComputePipeline] = {}
         self._buffers: dict[str, wgpu.GPUBuffer] = {}
+        self._groups: dict[Hashable, wgpu.GPUBindGroup] = {}
         if "subgroups" in self.device.features:
             self.device.limits.update(subgroup_limits(adapter, probes.subgroup_size(self)))
 
@@ -109,6 +110,12 @@ class WgpuBackend(WebGpuBackend):
         if offset:
             self.read(name, 0, 4)  # Waits, so that the staging buffers of a large tensor are freed.
 
+    def copy(self, source: str, target: str, piece: slice) -> None:
+        encoder, at = self._gpu.create_command_encoder(), piece.start
+        held = self._buffers
+        encoder.copy_buffer_to_buffer(held[source], at, held[target], at, piece.stop - at)
+        self._gpu.queue.submit([encoder.finish()])
+
     def dispatch(self, passes: Sequence[Pass], timed: bool = False) -> float:
         encoder = self._gpu.create_command_encoder()
         queries = self._gpu.create_query_set(type="timestamp", count=2) if timed else None
@@ -139,6 +146,7 @@ class WgpuBackend(WebGpuBackend):
         return np.frombuffer(data, np.uint8)
 
     def release(self) -> None:
+        self._groups.clear()
         while self._buffers:
             self._buffers.popitem()[1].destroy()
 
@@ -155,10 +163,11 @@ class WgpuBackend(WebGpuBackend):
                 {"binding": number, "resource": _part(resources[group, number], binding)}
                 for number, binding in bindings.items()
             ]
-            layout = pipeline.get_bind_group_layout(group)
-            compute.set_bind_group(
-                group, self._gpu.create_bind_group(layout=layout, entries=entries)
-            )
+            key = (pipeline, group, *(tuple(each["resource"].values()) for each in entries))
+            if key not in self._groups:
+                layout = pipeline.get_bind_group_layout(group)
+                self._groups[key] = self._gpu.create_bind_group(layout=layout, entries=entries)
+            compute.set_bind_group(group, self._groups[key])
 
     def _resource(self, binding: Storage | Uniform) -> wgpu.GPUBuffer:
         if isinstance(binding, Storage):

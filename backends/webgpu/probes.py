@@ -67,9 +67,13 @@ def time_passes(
         for step in runs[0]:
             executor.compile(step)
         executor.allocate("fence", 16)
-        for number in range(copies):
-            for region, contents in memory.items():
-                upload(executor, replace(region, name=f"{region.name} {number}"), contents)
+        for region, contents in memory.items():
+            first, *others = (f"{region.name} {number}" for number in range(copies))
+            upload(executor, replace(region, name=first), contents)
+            for name in others:
+                executor.allocate(name, region.total)
+                for piece in region.pieces():
+                    executor.copy(first, name, piece)
         busy_work = _raise_clocks(executor)
         return sample(batch, "timestamp queries", _MOST_RUNS)
     finally:

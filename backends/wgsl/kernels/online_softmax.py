@@ -109,7 +109,7 @@ def attend(passes: Passes, q: Heads, k: Heads, v: Heads, y: Heads, scoring: Scor
     passes.add(tiling.template, operands, tiling.lanes, tiles * chunks, params, tiling=tiling)
     if chunks > 1:
         ending["partials"] = replace(operands["partials"], output=False)
-        lanes = 2 if passes.device.is_software else min(16, next_pow2(ceil_div(chunks, 4)))
+        lanes = 2 if passes.device.is_software else min(16, 2 * next_pow2(ceil_div(chunks, 8)))
         across = ceil_div(columns, 4 * 64 // lanes)
         items = batch * heads * queries * across
         params = {**sizes, **ending_params, "across": across, "items": items}
