@@ -145,3 +145,6 @@ def test_a_pass_that_needed_the_loop_cap_is_none(launch, adapter, device_listing
     statuses = {name: result["status"] for name, result in done.results.items()}
     assert statuses == {"even": "pass", "odd": "fail", "large": "inapplicable"}
     assert done.returncode == 1 and "a loop seems endless" in done.stdout
+    wrong = gated_add_shader(body.replace(SUM, "0.0"))
+    done = launch(wrong, GATED_ADD_LAUNCH, "--adapter", adapter, cases=cases[1:2])
+    assert done.result["status"] == "fail" and "after 65,535" in done.result["notes"][0]

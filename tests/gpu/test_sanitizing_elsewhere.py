@@ -36,7 +36,8 @@ def run(tmp_path, wgpu):
     def run(shader, *args, tests=TESTS):
         write(tmp_path, shader)
         cases = [{"name": f"{n}", "inputs": {"input": tensor((3, n))}} for n in (8, 70, 200)]
-        write_fixture(tmp_path, "Softmax", *cases)
+        declined = {"name": "flat", "inputs": {"input": tensor((4,))}}
+        write_fixture(tmp_path, "Softmax", *cases, declined)
         (tmp_path / "test_mine.py").write_text(tests)
         command = [sys.executable, "-m", "pytest", "-q", "--junit-xml=j.xml", *args]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
@@ -60,7 +61,7 @@ def test_a_hazard_fails_the_same_tests_however_they_are_shared(run, args):
 
 def test_a_right_shader_passes_and_its_unreached_lines_are_named(run):
     done = run(changed(TOTAL, f"{TOTAL}\nif width == 0u {{ top = 0.0; }}"), "-k", "marked")
-    assert done.returncode == 0
+    assert done.returncode == 0 and "not sanitized" not in done.stdout
     assert "no sanitized case ran" in done.stdout and "kernel.wgsl:25" in done.stdout
 
 

@@ -1,7 +1,6 @@
 """The cases of one pytest mark, and the sanitizer's search among them."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -58,6 +57,8 @@ class Marked:
             if isinstance(case, Case) and case.skip_gpu is None and case.call.nbytes <= SMALL_BYTES:
                 name = adapter.spec.name
                 planned.append(Result(op=case.op_id, case=case.name, backend=name, status="pass"))
-                with suppress(Unsupported, InvalidInput, CompileError, KernelError):
+                try:
                     planned[-1].shaders = adapter.route(case.call)
+                except (Unsupported, InvalidInput, CompileError, KernelError) as error:
+                    planned[-1].status, planned[-1].reason = "inapplicable", str(error)
         return planned

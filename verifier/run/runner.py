@@ -207,10 +207,13 @@ class _Trial:
         """A small case gets none: a loop that it takes past an adapter's cap is an endless one."""
         result, largest = self.result, max(each.size for each in self.case.call.tensors.values())
         is_small = self.judge.graph.reduction < _LONG_SUM and largest < _LARGE_TENSOR
-        if (is_small and result.status == "fail") or self.case.call.is_empty:
+        if (is_small and not self.worker.spec.kernel) or self.case.call.is_empty:
             return
         with suppress(KernelError, CompileError, InvalidInput, Unsupported):  # The verdict stands.
-            if excuse := self.worker.excuse(self.arena):
+            excuse = self.worker.excuse(self.arena)
+            if excuse and is_small and result.status == "fail":
+                result.notes.append(excuse)
+            elif excuse:
                 result.status, result.outputs = "fail" if is_small else "inapplicable", []
                 result.reason = f"{_ENDLESS if is_small else 'the kernel may be right'}: {excuse}"
 
