@@ -3,8 +3,9 @@
 import hashlib
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import numpy as np
 from safetensors import SafetensorError, deserialize
@@ -63,6 +64,12 @@ class CaseFiles:
         name = self.name_for(call)
         self._spellings(call, name).add(name)
         return self._folder / call.op.id / name
+
+    def others(self, op_id: str, names: Iterable[str]) -> list[str]:
+        """The cases, besides those named, that have a file. A shortened name stays so."""
+        known = {spell(name) for name in names for spell in (_spelt_out, _shortened)}
+        paths = sorted((self._folder / op_id).glob(f"*{_SUFFIX}"))
+        return [unquote(path.stem) for path in paths if path.name not in known]
 
     def name_for(self, call: Call) -> str:
         name = _spelt_out(call.label)

@@ -29,6 +29,19 @@ def test_every_name_gets_a_file_that_any_platform_can_hold(cli, verify, tmp_path
     assert verify(path, "--outputs", "results").statuses["twin"] == "inapplicable"
 
 
+def test_the_results_of_a_steered_export_are_judged_without_its_options(cli, verify, tmp_path):
+    cli("export", "--op", "Relu", "--dim", "width=91", "-k", "data_tails_f32", "--out", "cases")
+    file = next(path for path in sorted(tmp_path.glob("cases/*/*")) if "width91" in path.name)
+    (results := tmp_path / "results" / file.parent.name).mkdir(parents=True)
+    with safe_open(file, "numpy") as opened:
+        wrong = opened.get_tensor("expected.Y").astype(np.float32) + 1
+    for name in (file.name, "stray.safetensors"):
+        save_file({"Y": wrong}, results / name)
+    done = verify("--outputs", "results", "--op", "Relu")
+    assert (done.returncode, done.statuses[file.stem]) == (1, "fail")
+    assert "no case reads 1 file in" in done.stderr and "stray" in done.stderr
+
+
 def test_a_full_disk_leaves_whole_files_only(cli, tmp_path):
     path = write_fixture(tmp_path, "GatedAdd", gated_add("small"), gated_add("large", (99, 99)))
     done = cli("export", path, "--out", "cases", preexec_fn=limited("FSIZE", 9999))

@@ -120,6 +120,13 @@ class Selection:
         """A user's function is in no registry."""
         return self.only_op or find(op_id)
 
+    def by_name(self, op_id: str, name: str) -> Case | UnsupportedCase | None:
+        """The generated case of that name, in whichever suite."""
+        with suppress(NoPoint):
+            for case in filter(None, (self._suites_of(op_id).named(s, name) for s in SUITES)):
+                return self._within_limit(case)
+        return None
+
     def more_like(self, taken: Sequence[Call], declined: Sequence[Call]) -> list[Case]:
         """If a kernel declined most calls, the generated cases that it seems likely to take."""
         if self.name or not (conditions := guessed_conditions(taken, declined)):

@@ -30,9 +30,13 @@ class Request:
 
     @property
     def is_sampled(self) -> bool:
-        sources = self.paths, self.op, self.targets.kernel, self.targets.outputs, self.suites
+        return not any([self.op, self.targets.kernel, self.targets.outputs, self.is_narrowed])
+
+    @property
+    def is_narrowed(self) -> bool:
+        """To some of an op's cases."""
         filters = self.keyword, self.names, self.when, self.dtypes, self.attrs, self.dims
-        return not any([*sources, *filters])
+        return any([self.paths, self.suites, *filters])
 
     def selection(self) -> Selection:
         """This loads the user's plug-ins and reference."""

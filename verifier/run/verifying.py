@@ -19,6 +19,7 @@ from opgauge.run.request import Request
 from opgauge.run.runner import Settings
 from opgauge.run.sanitizing import Sanitizing, runs_beside, sanitizer_for
 from opgauge.run.targets import Targets
+from opgauge.run.unclaimed import unclaimed
 from opgauge.run.waivers import Waivers
 from opgauge.run.worker import Worker, Workers
 
@@ -91,6 +92,9 @@ class Verifying:
             for worker in (each for each in running if not self._is_stopped):
                 more = session.second_round(selection, self._cases, worker, self.report.results)
                 self._round(schedule, more, [worker])
+                if (folder := worker.spec.outputs) and not self.request.is_narrowed:
+                    rest = self._take(unclaimed(folder, selection, self._cases))
+                    self._round(schedule, rest, [worker])
         return running
 
     def _pool(self, workers: Workers, early: Sequence[BackendSpec]) -> Pool:
