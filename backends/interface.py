@@ -58,6 +58,10 @@ class Device:
     conversions: Conversions = field(default_factory=Conversions)
     """What the default profile holds its kernels to."""
 
+    @property
+    def largest_binding(self) -> int:
+        return min(self.limits["maxStorageBufferBindingSize"], self.limits["maxBufferSize"])
+
 
 @dataclass(frozen=True)
 class Buffers:

@@ -81,7 +81,7 @@ def _filled(size: int, element: Array) -> Array:
 
 def check_sizes(sizes: Mapping[str, int], device: Device) -> int:
     """Raise `Unsupported` unless the device can bind each size. Returns the most that it can."""
-    limit = min(device.limits["maxStorageBufferBindingSize"], device.limits["maxBufferSize"])
+    limit = device.largest_binding
     for name, size in sizes.items():
         if size > limit:
             raise Unsupported(f"{name} takes {size:,} bytes and the device binds at most {limit:,}")

@@ -87,6 +87,15 @@ def test_teams_are_right_at_each_subgroup_size(case, target, passes):
     assert len(result.inspections) == (7 if result.inspections[0].uses_subgroups else 2)
 
 
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns", "target"), [(4031, 6370, 5267, PLAIN_GPU), (3622, 6396, 5246, GPU)]
+)
+def test_a_product_whose_tensors_can_be_bound_has_scratch_that_can(rows, depth, columns, target):
+    call = gemm((rows, depth), (depth, columns), (columns,)).call
+    sizes = call.tensor_bytes | target.plan(call).scratch
+    assert max(sizes.values()) <= target.device.largest_binding
+
+
 def test_a_half_that_shares_its_word_is_stored_without_a_race():
     clean_result(rows("Relu", (3,), 67, "float16"), PLAIN_GPU)
 

@@ -84,7 +84,10 @@ class Tiling:
         if device.is_software:
             return by(_FOR_SOFTWARE, 1)
         room = device.limits["maxComputeWorkgroupStorageSize"]
-        choices = product([t for t in _TILES if t.nbytes <= room], range(1, _MOST_SPLITS + 1))
+        # The sums of all the splits lie in one buffer.
+        fitting = device.largest_binding // (16 * matrices * rows * ceil_div(columns, 4) or 1)
+        splits = range(1, max(1, min(fitting, _MOST_SPLITS)) + 1)
+        choices = product([t for t in _TILES if t.nbytes <= room], splits)
         return min((by(*choice) for choice in choices), key=lambda each: each.seconds)
 
     @property
