@@ -240,7 +240,7 @@ def test_a_matched_bug_gets_an_excuse_only_if_it_may_be_a_choice_of_precision():
     gelu = 0.5 * x * (1 + np.tanh(0.7978846 * (x + 0.044715 * x**3)))
     assert check("Gelu", x, gelu, accumulate="float16").ok
     mistaken = str(check("Gelu", x, gelu))
-    assert "matches tanh GELU" in mistaken and "passes with" not in mistaken
+    assert "matches tanh GELU" in mistaken and "precision" not in mistaken
     brain = x.astype(bfloat16)
     truncated = str(check("Softmax", brain, truncating_softmax(brain)))
     assert "matches a truncating store" in truncated and 'with profile="portable"' in truncated

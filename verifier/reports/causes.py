@@ -8,13 +8,12 @@ from functools import cache
 from urllib.parse import quote
 
 from opgauge.reports.contrast import Contrast
-from opgauge.reports.text import counted, spelt_options
+from opgauge.reports.text import MATCHES, counted, spelt_options
 from opgauge.results import ONLY_ON_VIEWS, OutputResult, Result
 
 # Not the digits in a name, such as float16, nor a line number, which follows a colon.
 _NUMBER = r"(?<![\w:.])[-+]?\d[\d.]*(?:e[-+]?\d+)?"
 _NUMBERS = re.compile(rf"{_NUMBER}(?:[,x] ?[-+]?\d[\d.]*)*,?")
-MATCHES = "matches "
 SANITIZER_SAYS = "the sanitizer says: "
 
 

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
 _FIGURES = ("worst: ", "bias: ", "noise: ")
 
+MATCHES = "matches "
+"""How a diagnosis that names a bug begins."""
+
 
 def printable(text: str) -> str:
     """Spell out control characters, which could drive a terminal and are illegal in XML."""
@@ -121,7 +124,7 @@ def _about(output: "OutputResult", in_python: bool) -> list[str]:
         lines.append(f"precision: passes with {options}; use that only if it fits the kernel")
     elif output.tried:
         lines.append(f"precision: none of these explains it: {', '.join(output.tried)}")
-    elif output.worst_case_rejects:
+    elif output.worst_case_rejects and not any(d.startswith(MATCHES) for d in output.diagnosis):
         lines.append("precision: worst-case also rejects it")
     if output.undecided:
         lines.append(f"{output.undecided:,} of {output.elements:,} undecided in {output.name}")

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from opgauge.reports.causes import MATCHES, SANITIZER_SAYS, Group
+from opgauge.reports.causes import SANITIZER_SAYS, Group
+from opgauge.reports.text import MATCHES
 from opgauge.results import Result
 
 _COMPILER_FAULT = "the shader is right in the interpreter, and this adapter's compiler is at fault"
