@@ -6,7 +6,7 @@ from opgauge.cases import suites
 from opgauge.cases.selection import Selection
 from opgauge.cases.steering import Steering
 from opgauge.cases.suites import Suites
-from opgauge.reference.ops.registry import find
+from opgauge.reference.ops.registry import every_op, find
 
 TANH = ["--backend=numpy", "--op=Tanh"]
 
@@ -16,6 +16,13 @@ def test_each_case_option_counts(verify):
     assert list(verify(*TANH, *(f"--case={name}" for name in names)).results) == names
     done = verify(*TANH, "--case=edge_width_6_f32", "--case=misspelt")
     assert (done.returncode, done.stderr) == (2, "error: no case matches --case misspelt\n")
+
+
+@pytest.mark.parametrize("text", ["softmax/", "Softmax/edge_width_6"])
+def test_text_with_a_slash_generates_cases_only_for_the_ops_that_end_so(text):
+    ops = {part.op_id for part in Selection(text=text, suites=["edge"]).parts()}
+    assert "ai.onnx.Softmax" in ops
+    assert ops == {op.id for op in every_op() if op.id.endswith("Softmax")}
 
 
 @pytest.mark.parametrize(

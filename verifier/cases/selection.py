@@ -191,6 +191,9 @@ class Selection:
 
     def _parts(self, suites: Suites) -> Iterator[Part]:
         op, text = suites.op, self.text or ""
+        start = f"{op.id}/".lower()
+        if text[: text.rfind("/") + 1].lower() not in start:  # No generated name has a slash.
+            return
         for suite in (suite for suite in self._suites if suite != "fixtures"):
             if self.name or self.sampled or suite != "edge" or has_fixed_shapes(op):
                 seconds = _SEARCH_SECONDS if self.sampled else _LIST_SECONDS
@@ -198,7 +201,7 @@ class Selection:
                 continue
             for section in suites.sections(suite, text):
                 few = _LIST_SECONDS if section == "directed" else _SEARCH_SECONDS
-                is_whole = text.lower() in op.id.lower()
+                is_whole = text.lower() in start
                 yield Part(op.id, suite, section, _WHOLE_SECONDS if is_whole else few)
 
     def _generated(self, suites: Suites, part: Part) -> Iterable[Case]:
