@@ -17,7 +17,7 @@ def poll():
         backend._gpu._poll()
 
 (thread := threading.Thread(target=poll, daemon=True)).start()
-advice = {backend.uncapped_adapter() for _ in range(3)}
+advice = {backend.uncapped_adapter for _ in range(3)}
 done.set()
 thread.join()
 print(listing.call_count, len(advice))

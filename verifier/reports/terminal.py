@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from typing import TextIO
 
 from rich.console import Console
@@ -48,7 +49,8 @@ class Terminal:
         columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
         label = TextColumn("{task.description}", markup=False)
         is_log, bad = not self.console.is_terminal, 0
-        with Progress(*columns, label, console=self.console, transient=True, disable=is_log) as bar:
+        bar = Progress(*columns, label, console=self.console, transient=True)
+        with nullcontext() if is_log else bar:
             task = bar.add_task("", total=total)
             for done, result in enumerate(results, 1):
                 yield result  # First, so that it is on record even if nothing can be printed.
