@@ -59,7 +59,7 @@ class Tiling:
             size = 32 * ceil_div(size or 1, 32)
             columns = min(max(next_pow2(columns), 32), _WIDEST_DECODE)
             keys = min(64, _DECODED_ELEMENTS // next_pow2(max(size, columns)))
-            held = 4 if device.is_software else min(4, next_pow2(rows))
+            keys, held = (16, 4) if device.is_software else (keys, min(4, next_pow2(rows)))
             return cls("decode.wgsl", 128, held, keys, columns, size)
         is_roomy = device.limits["maxComputeWorkgroupStorageSize"] >= _ROOMY_BYTES
         side = 64 if is_roomy and not device.is_software else 32

@@ -59,7 +59,8 @@ _TILES = (
     Tile(Side(16, 1), Side(16, 1), 16, 125e9, 1.75),
     Tile(Side(8, 1), Side(16, 1), 16, 114e9, 2.5),
 )
-_FOR_SOFTWARE = Tile(Side(4, 1), Side(4, 1), 16)
+_FEW_TERMS = 256
+"""A software adapter takes longer to compile a deep tile than to multiply so few."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Tiling:
             return cls(tile, matrices, down, across, ceil_div(depth or 1, share), share)
 
         if device.is_software:
-            return by(_FOR_SOFTWARE, 1)
+            return by(Tile(Side(4, 1), Side(4, 1), 4 if depth <= _FEW_TERMS else 16), 1)
         room = device.limits["maxComputeWorkgroupStorageSize"]
         # The sums of all the splits lie in one buffer.
         fitting = device.largest_binding // (16 * matrices * rows * ceil_div(columns, 4) or 1)
