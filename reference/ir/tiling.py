@@ -99,8 +99,6 @@ def _best_extents(shape: Shape, cost: Callable[[Shape], _Cost], room: int) -> Sh
             for axis in reversed(range(len(shape)))
             if extents[axis] < shape[axis]
         ]
-        # The first tile gets the noise test, whose cost would outweigh what a larger one saves.
-        grown = [each for each in grown if math.prod(each) <= room * TILE_ELEMENTS]
         costs = {each: cost(each) for each in grown}
         fitting = [
             each

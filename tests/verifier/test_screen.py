@@ -29,7 +29,7 @@ from opgauge.reference.numerics.plain import Plain
 from opgauge.reference.numerics.profiles import PLATFORM, PORTABLE, STRICT
 from opgauge.reference.ops.registry import find
 from opgauge.spec.dtypes import USUAL_FLOATS
-from opgauge.spec.formats import FORMATS
+from opgauge.spec.formats import FLOAT32, FORMATS
 
 ROWS, ROW = (80, 128), (128,)
 CALLS = [
@@ -148,6 +148,15 @@ def test_what_is_nearly_the_rounded_answer_would_pass_beside_every_member(dtype)
         fails = reference.assess("Y", output.astype(float)).fails
         seen[is_clear, fails] += 1
     assert seen.keys() == {(True, False), (False, False), (False, True)}
+
+
+def test_the_noise_test_always_sees_a_million_elements_of_a_large_product():
+    a, b = normal(1024, 768), normal(768, 1024, seed=1)
+    y = a.astype(float) @ b
+    y[-1] *= 1 + 6 * FLOAT32.ulp
+    case = make_case("MatMul", {"A": tensor(a.shape), "B": tensor(b.shape)})
+    judge = Judge(case.call, {"A": a, "B": b}, rules=Rules(PLATFORM))
+    assert judge.judge({"Y": y.astype("float32")})[0].failed == ["bias"]
 
 
 @pytest.mark.parametrize("op", [*CORE_OPS, "GemmaRotaryEmbedding", "QMoE", "Conv", "LSTM"])
