@@ -22,6 +22,7 @@ from opgauge.judge.tile_reference import TileReference
 from opgauge.planted.catalogue import Planted
 from opgauge.planted.scores import Survival, Trial
 from opgauge.planted.simulation import Simulation
+from opgauge.reference.ir import tiling
 from opgauge.reference.ir.evaluation import evaluate
 from opgauge.reference.least import Least, can_follow, spared_steps
 from opgauge.reference.numerics.bounded import Bounded
@@ -148,6 +149,21 @@ def test_what_is_nearly_the_rounded_answer_would_pass_beside_every_member(dtype)
         fails = reference.assess("Y", output.astype(float)).fails
         seen[is_clear, fails] += 1
     assert seen.keys() == {(True, False), (False, False), (False, True)}
+
+
+def test_one_large_element_sends_its_tile_to_the_noise_test(monkeypatch, own_ops):
+    """That element is correctly rounded, and the others share an error too small to see in one."""
+    monkeypatch.setattr(tiling, "TILE_ELEMENTS", 48 * 64)
+    x, w, r = Tensor("X", Dims("M K")), Tensor("W", Dims("K N")), Tensor("R", Dims("M N"))
+    signature = Signature("test.Residual", inputs=(x, w, r), outputs=(Tensor("Y", Dims("M N")),))
+    define(signature)(lambda x, w, r: x @ w + r)
+    inputs = [normal(96, 1024), normal(1024, 64, seed=1), normal(96, 64, seed=2)]
+    inputs[2][-1, -1] = 150_000
+    product = inputs[0].astype(float) @ inputs[1]
+    for ulps, status in (0, "pass"), (3, "fail"):
+        y = product + inputs[2]
+        y[48:] += np.sign(product[48:]) * product.std() * ulps * FLOAT32.ulp
+        assert check("test.Residual", inputs, y.astype("float32")).status == status
 
 
 def test_the_noise_test_always_sees_a_million_elements_of_a_large_product():

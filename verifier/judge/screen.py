@@ -8,22 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from opgauge.cases.case import Declared
-from opgauge.judge.compare import Comparison, against_bound, against_tolerance
+from opgauge.judge.compare import against_bound, against_tolerance
 from opgauge.judge.decided import NEAR, too_wide
-from opgauge.judge.noise import ELEMENT_LIMIT, beside_rounded
+from opgauge.judge.noise import beside_rounded
 from opgauge.judge.tile_reference import TileReference
 from opgauge.judge.well_rounded import are_far_inside
 from opgauge.reference.ir.evaluation import evaluate
 from opgauge.reference.ir.graph import Graph
 from opgauge.reference.least import Least, can_follow, spared_steps
 from opgauge.reference.numerics.ball import Ball, rearranged
-from opgauge.spec.arrays import namespace
-from opgauge.spec.formats import FORMATS, Array, Format
+from opgauge.spec.formats import FORMATS, Array
 
 _MOST_DIFFERENT = 1 / 16
 """The share of a tile that may differ from the correctly rounded answer."""
-_SMALL_SHARE = 1 / 32
-"""Of a bound. An error below it is seldom more than the noise test allows."""
 _WIDEST = 2
 """In sizes of the answer. An accurate element is undecided only if it is allowed a thousand, which
 leaves room for the roundings that the screen leaves out."""
@@ -34,8 +31,8 @@ class Screened(NamedTuple):
 
     peak: float
     """No error is a larger share of its bound."""
-    suspicion: float
-    """It is spared the noise test if that allows a larger share of the bound than this."""
+    is_well_rounded: bool = False
+    """Whether it would pass the noise test beside any members."""
 
 
 @dataclass(frozen=True)
@@ -76,25 +73,14 @@ class Screen:
             found = against_bound(got, rules.store(ball, format.name), format.name)
             if found.fails or not found.all_decided:
                 return None
-            screened = Screened(found.peak, _suspicion(found, got, format))
+            screened = Screened(found.peak)
             widest = NEAR / max(found.peak, NEAR / _WIDEST)
         elif _is_rounded(reference, rules, name, ball, got):
-            screened, widest = Screened(1.0, 0.0), _WIDEST
+            screened, widest = Screened(1.0, is_well_rounded=True), _WIDEST
         else:
             return None
         is_narrow = too_wide(ball.value, ball.full(ball.radius), format, widest) is None
         return screened if is_narrow else None
-
-
-def _suspicion(found: Comparison, got: Array, format: Format) -> float:
-    """Where the last rounding is most of a bound, even the best result takes a large share of it.
-
-    So a tile is also spared if no error beyond that rounding is as large as the members' usual one.
-    """
-    if found.peak < _SMALL_SHARE:
-        return found.peak
-    beyond = found.excess - abs(format.round(found.wanted) - found.wanted) / found.allowed
-    return min(found.peak, ELEMENT_LIMIT * namespace(got).largest(beyond))
 
 
 def _is_rounded(reference: TileReference, rules: Least, name: str, ball: Ball, got: Array) -> bool:

@@ -59,7 +59,7 @@ class Sweep:
         sample = next((each[name].result for each in self._of_samples if name in each), None)
         if sample is None or not (sample.failed or (sample.resolution or 1) < 1):
             return None
-        if screened.suspicion < self.judge.share_allowed(name):
+        if screened.is_well_rounded or screened.peak < self.judge.share_allowed(name):
             return "bound"
         return "left out" if name in self._too_noisy else None
 
