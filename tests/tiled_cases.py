@@ -141,7 +141,7 @@ ATTENTIONS = {
     ),
     "split prefill": (
         lambda: attention(
-            (2, 1, 18, 3), (2, 1, 1100, 3), (2, 1, 1100, 5),
+            (2, 1, 18, 19), (2, 1, 1100, 19), (2, 1, 1100, 5),
             more={"attn_mask": drawn((18, 1090), "bool", 2),
                   "nonpad_kv_seqlen": literal([1100, 9], "int64")},
             right_window_size=2,
