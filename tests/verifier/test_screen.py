@@ -166,6 +166,22 @@ def test_one_large_element_sends_its_tile_to_the_noise_test(monkeypatch, own_ops
         assert check("test.Residual", inputs, y.astype("float32")).status == status
 
 
+@pytest.mark.parametrize(("profile", "scale"), [("portable", 2**-22), ("platform", 2**-26)])
+def test_a_later_tile_that_underflow_swamps_is_undecided(small_tiles, profile, scale):
+    a, b = normal(*ROWS), normal(*ROWS, seed=1)
+    a[16:] *= scale**0.5
+    b[16:] *= scale**0.5
+    a, b = a.astype("float16"), b.astype("float16")
+    [result] = check("Mul", [a, b], a * b, profile=profile).outputs
+    assert result.status == "inapplicable"
+
+
+def test_a_wide_bound_stays_undecided_where_members_overflow(small_tiles):
+    x, attrs = normal(1, *ROWS, dtype="float16"), {"kernel_shape": [1], "p": 1}
+    x[:, 64:] = FORMATS["float16"].max
+    assert check("LpPool", [x], abs(x), attrs, accumulate="bfloat16").status == "inapplicable"
+
+
 def test_the_noise_test_always_sees_a_million_elements_of_a_large_product():
     a, b = normal(1024, 768), normal(768, 1024, seed=1)
     y = a.astype(float) @ b

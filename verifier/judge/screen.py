@@ -16,8 +16,9 @@ from opgauge.judge.well_rounded import are_far_inside
 from opgauge.reference.ir.evaluation import evaluate
 from opgauge.reference.ir.graph import Graph
 from opgauge.reference.least import Least, can_follow, spared_steps
-from opgauge.reference.numerics.ball import Ball, rearranged
-from opgauge.spec.formats import FORMATS, Array
+from opgauge.reference.numerics.ball import Ball, Radius, rearranged
+from opgauge.reference.numerics.profiles import Profile
+from opgauge.spec.formats import FORMATS, Array, Format
 
 _MOST_DIFFERENT = 1 / 16
 """The share of a tile that may differ from the correctly rounded answer."""
@@ -74,13 +75,26 @@ class Screen:
             if found.fails or not found.all_decided:
                 return None
             screened = Screened(found.peak)
-            widest = NEAR / max(found.peak, NEAR / _WIDEST)
+            radius, widest = ball.radius, NEAR / max(found.peak, NEAR / _WIDEST)
         elif _is_rounded(reference, rules, name, ball, got):
-            screened, widest = Screened(1.0, is_well_rounded=True), _WIDEST
+            screened = Screened(1.0, is_well_rounded=True)
+            radius, widest = _width_once_stored(ball, format, rules.profile)
         else:
             return None
-        is_narrow = too_wide(ball.value, ball.full(ball.radius), format, widest) is None
+        is_narrow = too_wide(ball.value, ball.full(radius), format, widest) is None
         return screened if is_narrow else None
+
+
+def _width_once_stored(ball: Ball, format: Format, profile: Profile) -> tuple[Radius, float]:
+    """The radius, and how many sizes of the answer it may reach if a rounded answer is to count.
+
+    Underflow widens the allowance, and may leave even the rounded answer far from the true one.
+    Near an overflow the members may have no finite result, and so cannot decide a wide element.
+    """
+    xp, flushed = ball.xp, 0.0 if profile.keeps_subnormals(format) else format.tiny
+    radius = ball.radius + max(flushed, format.vanishing * _WIDEST / NEAR)
+    may_overflow = not ball.peaks[1] + xp.largest(radius) <= format.max
+    return radius, NEAR if may_overflow else _WIDEST
 
 
 def _is_rounded(reference: TileReference, rules: Least, name: str, ball: Ball, got: Array) -> bool:
