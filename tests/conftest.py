@@ -1,3 +1,4 @@
+import gc
 import json
 import sys
 from pathlib import Path
@@ -30,6 +31,12 @@ def pytest_collection_modifyitems(items):
         params = item.callspec.params if hasattr(item, "callspec") else {}
         if isinstance(op := params.get("op", params.get("name")), str) and op in CORE_OPS:
             item.add_marker(pytest.mark.xdist_group(op))
+
+
+def pytest_collection_finish():
+    """Full garbage collections, over PyTorch and the remembered suites, are slow: have fewer."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
 
 
 @pytest.fixture(scope="session")
