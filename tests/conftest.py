@@ -14,6 +14,7 @@ from opgauge.reference.ops import registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+gc.set_threshold(20_000, 20, 20)  # A full collection walks PyTorch and every remembered suite.
 
 
 def pytest_addoption(parser):
@@ -31,12 +32,6 @@ def pytest_collection_modifyitems(items):
         params = item.callspec.params if hasattr(item, "callspec") else {}
         if isinstance(op := params.get("op", params.get("name")), str) and op in CORE_OPS:
             item.add_marker(pytest.mark.xdist_group(op))
-
-
-def pytest_collection_finish():
-    """Full garbage collections, over PyTorch and the remembered suites, are slow: have fewer."""
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
 
 
 @pytest.fixture(scope="session")
