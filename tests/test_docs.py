@@ -131,7 +131,8 @@ def test_commands_and_code_run(page, tmp_path, cli, device_listing, missing):
 def test_an_examples_own_command_passes(example, tmp_path, cli):
     """On one case, and on the CPU."""
     source = example.read_text("utf-8")
-    for package in {"torch", "triton"} & set(re.findall(r"^import (\w+)", source, re.MULTILINE)):
+    imported = re.findall(r"^ *(?:import|from) (\w+)", source, re.MULTILINE)
+    for package in {"torch", "triton"}.intersection(imported):
         pytest.importorskip(package)
     if "triton" in source and not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("Triton needs a GPU")
