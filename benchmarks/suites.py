@@ -3,7 +3,7 @@
     python benchmarks/suites.py [--backend NAME]... [--jobs N] [OP or FOLDER]...
 
 The tests take only a few of the generated cases, so this is also their full sweep. It exits with 1
-if a case fails, other than by a known fault in tests/known.
+if a case fails, other than by a fault that tests/known_faults.py knows.
 """
 
 import argparse
@@ -21,10 +21,9 @@ from opgauge.backends.interface import BackendSpec
 from opgauge.cases.selection import Selection
 from opgauge.reference.ops.registry import every_op, find
 from opgauge.run import session
-from opgauge.run.runner import Settings
-from opgauge.run.waivers import Waivers
 
-KNOWN = Path(__file__).parents[1] / "tests/known"
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+import known_faults
 
 
 def sweep(options: argparse.Namespace, op: str) -> tuple[list[str], bool]:
@@ -38,12 +37,11 @@ def sweep(options: argparse.Namespace, op: str) -> tuple[list[str], bool]:
         if zlib.crc32(case.name.encode()) % options.share == 0
         and (not hasattr(case, "call") or case.call.nbytes <= options.largest)
     ]
-    known = Waivers(failure=[f for p in KNOWN.glob("*.toml") for f in Waivers.read(p).failure])
     is_well = True
     for backend in options.backend or ["numpy", "wgpu"]:
         started = time.perf_counter()
         with session.started([BackendSpec(backend)]) as (workers, _):
-            results = list(session.run(cases, workers, Settings(), known))
+            results = list(known_faults.run(cases, workers))
         counts = Counter(
             "known fault" if each.expected_failure and each.status != "pass" else each.status
             for each in results

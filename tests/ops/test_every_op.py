@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from random import Random
 
+import known_faults
 import numpy as np
 import pytest
 from onnx import defs, helper
@@ -27,18 +28,9 @@ from opgauge.reference.numerics.plain import Plain
 from opgauge.reference.ops.op import exact_outputs, graph_of
 from opgauge.reference.ops.registry import every_op, find
 from opgauge.run import session
-from opgauge.run.runner import Settings
-from opgauge.run.waivers import Waivers
 from opgauge.spec.attributes import is_required
 from opgauge.spec.formats import FORMATS
 
-KNOWN = Waivers(
-    failure=[
-        each
-        for path in (Path(__file__).parents[1] / "known").glob("*.toml")
-        for each in Waivers.read(path).failure
-    ]
-)
 WITHOUT_ONNX_RUNTIME = {
     "BiasAdd": "test_every_op",
     "BiasSoftmax": "test_reductions",
@@ -87,7 +79,7 @@ def test_its_cases_are_named_saved_and_passed(op, workers):
     assert loaded.call.tensors == point.call.tensors
     assert loaded.call.attrs == point.call.attrs
 
-    results = list(session.run([*cases, loaded], workers, Settings(), KNOWN))
+    results = list(known_faults.run([*cases, loaded], workers))
     assert not [(each.backend, each.case, each.reason) for each in results if each.is_bad]
     assert sum(r.status == "pass" for r in results if r.backend == "numpy") > len(cases) // 2
     by_onnx = op.id not in own_kernels() or any(
