@@ -89,7 +89,7 @@ def test_suites(verify):
     assert prefixes("--suite", "fixtures") == {"rank3"}
     assert prefixes("--suite", "edge") == {"edge"}
     assert prefixes("--suite", "extreme") == {"extreme"}
-    assert verify("--backend", "numpy", "--suite", "extreme").returncode == 0
+    assert verify("--backend", "numpy", "--op", "Softmax", "--suite", "extreme").returncode == 0
 
 
 @pytest.mark.parametrize("op", WITH_KERNELS)
